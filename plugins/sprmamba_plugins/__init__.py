@@ -1,0 +1,1 @@
+"""The fused temporal step: its kernel source, its weight layout and its loaders."""

@@ -1,0 +1,1 @@
+"""SPRMamba in PyTorch: the model, its checkpoints and its training."""

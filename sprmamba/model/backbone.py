@@ -1,0 +1,34 @@
+"""The frame encoder."""
+
+from collections.abc import Sequence
+
+import timm
+import torch
+from torch import Tensor, nn
+
+
+class Backbone(nn.Module):
+    """A timm network without its classifier: uint8 RGB (N, H, W, 3) to features (N, D)."""
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, architecture: str, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__()
+        if architecture not in timm.list_models():
+            raise ValueError(f"timm {timm.__version__} has no architecture {architecture!r}")
+        self.architecture = architecture
+        self.net = timm.create_model(architecture, num_classes=0)
+        self.register_buffer("mean", 255 * torch.tensor(mean)[:, None, None], persistent=False)
+        self.register_buffer("scale", 1 / (255 * torch.tensor(std)[:, None, None]), persistent=False)
+
+    @property
+    def feature_size(self) -> int:
+        size = self.net.head_hidden_size
+        assert isinstance(size, int)
+        return size
+
+    def forward(self, frames: Tensor) -> Tensor:
+        # The cast comes first: TensorRT cannot transpose uint8.
+        features: Tensor = self.net((frames.float().permute(0, 3, 1, 2) - self.mean) * self.scale)
+        return features

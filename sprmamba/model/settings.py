@@ -1,0 +1,56 @@
+"""The sizes of a temporal model."""
+
+from dataclasses import dataclass
+
+_RANGES = {
+    "phases": (2, 1024),
+    "feature_size": (1, 16384),
+    "first_width": (4, 1024),
+    "width": (4, 1024),
+    "stages": (1, 16),
+    "blocks": (1, 16),
+    "window": (2, 4096),
+    "stride": (1, 4096),
+    "history": (2, 4096),
+    "expand": (1, 8),
+    "mlp_ratio": (1, 8),
+    "state_size": (1, 256),
+    "conv_width": (2, 16),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The defaults are the paper's model, made causal."""
+
+    phases: int = 8
+    feature_size: int = 2048
+    first_width: int = 64
+    width: int = 32  # of every stage after the first
+    stages: int = 4
+    blocks: int = 9  # per stage; block i has dilation 2^i
+    window: int = 64  # W
+    stride: int = 64  # G
+    history: int = 256  # entries of its subsequence that causal long-range attention sees
+    expand: int = 1  # lambda
+    mlp_ratio: int = 1
+    state_size: int = 16
+    conv_width: int = 4
+    dropout: float = 0.1
+    causal: bool = True
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in _RANGES.items():
+            value = getattr(self, name)
+            if type(value) is not int or not low <= value <= high:
+                raise ValueError(f"{name} is {value!r}; it must be an integer from {low} to {high}")
+        if self.first_width % 4 or self.width % 4:
+            raise ValueError(
+                f"the widths are {self.first_width} and {self.width}; both must be multiples of 4"
+            )
+        if not 0 <= self.dropout < 1:
+            raise ValueError(f"dropout is {self.dropout!r}; it must be at least 0 and below 1")
+
+    @property
+    def widths(self) -> list[int]:
+        return [self.first_width] + [self.width] * (self.stages - 1)
