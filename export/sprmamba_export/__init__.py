@@ -1,0 +1,1 @@
+"""Export a SPRMamba checkpoint as a bundle, and prove that it gives the same answers."""

@@ -1,0 +1,50 @@
+"""From a checkpoint to a bundle that has been shown to give PyTorch's answers."""
+
+import logging
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+
+from safetensors.torch import save
+
+from sprmamba.checkpoint import Checkpoint
+from sprmamba_export.destination import new_bundle_folder
+from sprmamba_export.graphs import backbone_graph
+from sprmamba_export.parity import ParityError, Report, check_backends
+from sprmamba_export.reference import make_self_test
+from sprmamba_export.step_graph import step_graph
+from sprmamba_runtime import bundle
+from sprmamba_runtime.backends.onnx_session import import_onnxruntime
+from sprmamba_runtime.errors import SprmError
+
+_log = logging.getLogger(__name__)
+
+
+def build_bundle(checkpoint: Checkpoint, folder: Path, overwrite: bool = False) -> Report:
+    """Write the bundle, if every usable back end matches PyTorch; else leave `folder` as it was."""
+    model, card = checkpoint.temporal, checkpoint.card
+    if not model.settings.causal:
+        raise SprmError(
+            "this model looks at later frames (causal = false), so it cannot run frame by frame; "
+            "train a causal one"
+        )
+    import_onnxruntime()  # without it, the graphs could not be checked
+    with new_bundle_folder(folder, overwrite) as scratch:
+        if checkpoint.backbone:
+            _log.info("Exporting the backbone.")
+            graph = backbone_graph(checkpoint.backbone, card.recipe.size)
+            (scratch / bundle.BACKBONE_GRAPH).write_bytes(graph.SerializeToString())
+        _log.info("Exporting the temporal step.")
+        (scratch / bundle.STEP_GRAPH).write_bytes(step_graph(model).SerializeToString())
+        (scratch / bundle.WEIGHTS).write_bytes(save(model.state_dict()))
+
+        _log.info("Comparing each back end with PyTorch.")
+        self_test = make_self_test(checkpoint)
+        self_test.save(scratch / bundle.SELF_TEST)
+        provenance = {name: version(name) for name in ("sprmamba", "torch", "timm", "onnx")}
+        provenance["weights_sha256"] = checkpoint.weights_sha256()
+        bundle.write_manifest(scratch, card, asdict(model.settings), provenance)
+        try:
+            return check_backends(bundle.Bundle.open(scratch), None, self_test.run)
+        except ParityError as error:
+            raise ParityError(f"no bundle was written, because {error}") from error

@@ -1,0 +1,167 @@
+"""`sprm-export`."""
+
+import shlex
+from dataclasses import replace
+from enum import Enum
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sprmamba_runtime.console import new_app, run_app
+from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime.files import check_writable
+
+if TYPE_CHECKING:
+    from sprmamba_runtime.recognizer import Recognizer
+    from sprmamba_runtime.self_test import Check
+
+app = new_app()
+
+DEFAULT_BACKBONE = "timm/resnet50.tv_in1k"
+BackboneOption = Annotated[
+    str,
+    typer.Option(
+        metavar="NAME_OR_FILE", help="A timm model on the Hugging Face hub, or ResNet-50 weights."
+    ),
+]
+SeedOption = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seed for all that is random.")]
+OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Replace earlier output.")]
+
+
+class Precision(str, Enum):
+    fp32 = "fp32"
+
+
+@app.callback()
+def _group() -> None:
+    """Turn a SPRMamba checkpoint into a bundle for sprm-run. Start with `sprm-export demo DIR`."""
+
+
+@app.command()
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write the results.")],
+    backbone: BackboneOption = DEFAULT_BACKBONE,
+    seed: SeedOption = 0,
+    overwrite: OverwriteOption = False,
+) -> None:
+    """Train, build and run a toy model on drawn procedures."""
+    _require_export_extra()
+    from sprmamba_export.demo import run_demo
+
+    typer.echo(run_demo(folder, backbone, seed, overwrite))
+    _print_next("sprm-run", folder / "case.mp4", "-m", folder / "model")
+
+
+@app.command()
+def init(
+    output: Annotated[Path, typer.Option("-o", "--output", help="The checkpoint to write.")],
+    seed: SeedOption = 0,
+    backbone: BackboneOption = DEFAULT_BACKBONE,
+    features_only: Annotated[
+        bool, typer.Option("--features-only", help="Leave out the backbone.")
+    ] = False,
+    overwrite: OverwriteOption = False,
+) -> None:
+    """Write a full-size, untrained checkpoint for sizing hardware."""
+    check_writable(output, overwrite)
+    _require_export_extra()
+    from sprmamba_export.untrained import untrained_checkpoint
+
+    checkpoint = untrained_checkpoint(None if features_only else backbone, seed)
+    checkpoint.save(output, overwrite)
+    typer.echo(f"Wrote {output}.\n{checkpoint.card.caveat}")
+    _print_next("sprm-export", "build", output)
+
+
+@app.command()
+def build(
+    checkpoint_path: Annotated[Path, typer.Argument(metavar="CHECKPOINT")],
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", help="The bundle. Default: $SPRM_MODEL, else ./sprm-model."),
+    ] = None,
+    precision: Annotated[Precision, typer.Option(help="Of the graphs.")] = Precision.fp32,
+    crop: Annotated[
+        str | None,
+        typer.Option(
+            metavar="auto|none|LEFT,TOP,WIDTH,HEIGHT",
+            help="Trim the black border, keep all, or cut a box. Default: the checkpoint's.",
+        ),
+    ] = None,
+    overwrite: OverwriteOption = False,
+) -> None:
+    """Export a checkpoint as a bundle, and compare it with PyTorch."""
+    from sprmamba_export.destination import check_destination
+    from sprmamba_runtime.bundle import locate
+    from sprmamba_runtime.recipe import parse_crop
+
+    folder, new_crop = locate(output), None if crop is None else parse_crop(crop)
+    check_destination(folder, overwrite)
+    _require_export_extra()
+    from sprmamba.checkpoint import Checkpoint
+    from sprmamba_export.build import build_bundle
+    from sprmamba_export.parity import format_report
+
+    checkpoint = Checkpoint.load(checkpoint_path)
+    card = checkpoint.card
+    if new_crop:
+        card = replace(card, recipe=replace(card.recipe, crop=new_crop))
+    typer.echo(format_report(build_bundle(replace(checkpoint, card=card), folder, overwrite)))
+    takes = f"frames: {card.recipe}" if checkpoint.backbone else "features only"
+    typer.echo(f"Wrote {folder} ({precision.value}; {takes}).")
+    if card.caveat:
+        typer.echo(card.caveat)
+    example = "video.mp4" if checkpoint.backbone else "features.npy"
+    _print_next("sprm-run", example, *([] if folder == locate(None) else ["-m", folder]))
+
+
+@app.command()
+def verify(
+    folder: Annotated[
+        Path | None,
+        typer.Argument(metavar="[DIR]", help="The bundle. Default: $SPRM_MODEL, else ./sprm-model."),
+    ] = None,
+    backend: Annotated[
+        str | None, typer.Option(metavar="NAME", help="cpu or onnx. Default: all that are usable.")
+    ] = None,
+    video: Annotated[Path | None, typer.Option(help="Also compare on this video.")] = None,
+    checkpoint: Annotated[
+        Path | None, typer.Option(help="With --video: its backbone is compared as well.")
+    ] = None,
+) -> None:
+    """Check a bundle's files, and its answers on this machine against PyTorch's."""
+    from sprmamba_export.parity import check_backends, format_report
+    from sprmamba_runtime.bundle import SELF_TEST, Bundle
+    from sprmamba_runtime.self_test import SelfTest
+
+    if checkpoint and not video:
+        raise SprmError("--checkpoint is used only with --video")
+    bundle = Bundle.open(folder)
+    suites = [SelfTest.load(bundle.folder / SELF_TEST).run]
+    if video:
+        _require_export_extra()
+        from sprmamba_export.video_parity import video_checks
+
+        suites.append(video_checks(bundle, video, checkpoint))
+
+    def checks(recognizer: "Recognizer") -> "list[Check]":
+        return [check for suite in suites for check in suite(recognizer)]
+
+    typer.echo(format_report(check_backends(bundle, backend, checks)))
+
+
+def _require_export_extra() -> None:
+    for module in ("torch", "timm", "onnx", "onnxscript"):
+        if find_spec(module) is None:
+            raise SprmError(f"this needs {module}; install the package with its `export` extra")
+
+
+def _print_next(*words: str | Path) -> None:
+    safe = (f"./{w}" if isinstance(w, Path) and str(w).startswith("-") else str(w) for w in words)
+    typer.echo(f"Next: {shlex.join(safe)}")
+
+
+def main() -> None:
+    run_app(app)

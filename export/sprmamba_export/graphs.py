@@ -1,0 +1,59 @@
+"""PyTorch to ONNX, in the form that every supported TensorRT version reads."""
+
+import logging
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+from sprmamba.model.backbone import Backbone
+
+OPSET = 20
+IR_VERSION = 10
+
+
+def export_graph(
+    module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str], **options: Any
+) -> onnx.ModelProto:
+    with _quiet(), torch.no_grad():
+        program = torch.onnx.export(
+            module.eval(),
+            tuple(inputs.values()),
+            input_names=list(inputs),
+            output_names=outputs,
+            opset_version=OPSET,
+            dynamo=True,
+            verbose=False,
+            **options,
+        )
+    assert program is not None
+    model: onnx.ModelProto = program.model_proto
+    model.ir_version = IR_VERSION
+    # The exporter's notes hold stack traces, with paths of the exporting machine.
+    graph = model.graph
+    del graph.value_info[:]
+    for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+        del part.metadata_props[:]
+    return model
+
+
+def backbone_graph(backbone: Backbone, size: int) -> onnx.ModelProto:
+    """`frames`, uint8 (N, size, size, 3), to `features` (N, D)."""
+    frames = torch.zeros(2, size, size, 3, dtype=torch.uint8)
+    return export_graph(backbone, {"frames": frames}, ["features"], dynamic_shapes=[{0: "N"}])
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter warns about its own internals. Parity is what judges its work."""
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(logging.NOTSET)

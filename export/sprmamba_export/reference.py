@@ -1,0 +1,63 @@
+"""PyTorch's answers, which every back end is compared with."""
+
+import copy
+
+import numpy as np
+import torch
+
+from sprmamba.checkpoint import Checkpoint
+from sprmamba.model import TemporalModel
+from sprmamba.model.backbone import Backbone
+from sprmamba_runtime.arrays import Floats, Pixels
+from sprmamba_runtime.self_test import SelfTest
+
+_SELF_TEST_FRAMES = 600  # past the default model's windows and longest convolution ring
+
+
+class TorchEncoder:
+    def __init__(self, backbone: Backbone) -> None:
+        self._backbone = backbone
+
+    @torch.no_grad()
+    def encode(self, frames: Pixels) -> Floats:
+        features: Floats = self._backbone(torch.from_numpy(frames)).numpy()
+        return features
+
+
+@torch.no_grad()
+def reference_probabilities(model: TemporalModel, features: Floats) -> Floats:
+    """The whole-video pass in float64, so that a difference is the back end's own error."""
+    logits = copy.deepcopy(model).double()(torch.from_numpy(features).double()[None])
+    probabilities: Floats = logits[-1, 0].softmax(-1).float().numpy()
+    return probabilities
+
+
+def synthetic_features(model: TemporalModel, frames: int, seed: int = 0) -> Floats:
+    """Scenes of 15 noisy frames, with the mean and spread of the model's training features."""
+    rng = np.random.default_rng(seed)
+    scenes = rng.standard_normal((frames // 15 + 1, model.settings.feature_size), np.float32)
+    standard = 0.9 * scenes.repeat(15, 0)[:frames]
+    standard += 0.4 * rng.standard_normal(standard.shape, np.float32)
+    features: Floats = model.feature_mean.numpy() + standard / model.feature_scale.numpy()
+    return features
+
+
+def make_self_test(checkpoint: Checkpoint) -> SelfTest:
+    model = checkpoint.temporal
+    features = synthetic_features(model, _SELF_TEST_FRAMES)
+    probabilities = reference_probabilities(model, features)
+    if checkpoint.backbone is None:
+        return SelfTest(features, probabilities)
+    frames = _test_frames(checkpoint.card.recipe.size)
+    encoded = TorchEncoder(checkpoint.backbone).encode(frames)
+    return SelfTest(features, probabilities, frames, encoded, reference_probabilities(model, encoded))
+
+
+def _test_frames(size: int) -> Pixels:
+    """Coloured waves, noise, and flat black, white and red."""
+    rng = np.random.default_rng(0)
+    y, x = np.mgrid[:size, :size, :1][:2] / size
+    waves = [128 + 127 * np.sin(a * x + b * y * y) for a, b in rng.uniform(-40, 40, (2, 2, 3))]
+    noise = rng.integers(0, 256, (size, size, 3))
+    flat = [np.full_like(noise, colour) for colour in (0, 255, (255, 0, 0))]
+    return np.stack([*waves, noise, *flat]).astype(np.uint8)

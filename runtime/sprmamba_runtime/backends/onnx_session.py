@@ -1,0 +1,26 @@
+"""ONNX Runtime sessions on the CPU."""
+
+from pathlib import Path
+from typing import Any
+
+from sprmamba_runtime.errors import BackendUnavailableError
+
+
+def import_onnxruntime() -> Any:
+    try:
+        import onnxruntime
+    except ImportError as error:
+        raise BackendUnavailableError(
+            f"ONNX Runtime does not import ({error}); install the package with its `cpu` extra"
+        ) from error
+    onnxruntime.disable_telemetry_events()  # Windows reports through its own channel
+    return onnxruntime
+
+
+def open_session(graph: Path | bytes, threads: int) -> Any:
+    onnxruntime = import_onnxruntime()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    # Threads that spin between frames would take the cores that the decoder needs.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])

@@ -1,0 +1,85 @@
+"""A bundle: the portable folder that holds an exported model."""
+
+import hashlib
+import os
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from sprmamba_plugins.layout import StepSizes
+from sprmamba_runtime.card import ModelCard, damaged, seal, unsealed
+from sprmamba_runtime.errors import SprmError
+
+FORMAT_VERSION = 1
+
+MANIFEST = "manifest.json"
+BACKBONE_GRAPH = "backbone.onnx"
+STEP_GRAPH = "temporal_step.onnx"
+WEIGHTS = "temporal.safetensors"
+SELF_TEST = "self_test.safetensors"
+FILES = (BACKBONE_GRAPH, STEP_GRAPH, WEIGHTS, SELF_TEST)
+
+
+def locate(folder: str | os.PathLike[str] | None) -> Path:
+    """The folder given, else $SPRM_MODEL, else ./sprm-model."""
+    return Path(folder or os.environ.get("SPRM_MODEL") or "sprm-model")
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    card: ModelCard
+    settings: dict[str, Any]
+    sizes: StepSizes
+    has_backbone: bool
+    provenance: dict[str, str]
+
+    @classmethod
+    def open(cls, folder: str | os.PathLike[str] | None = None) -> "Bundle":
+        """Read the manifest and check every file against it."""
+        folder = locate(folder)
+        if folder.is_file():
+            raise SprmError(
+                f"{folder} is a file, but a model is a bundle folder; "
+                "make one from a checkpoint with `sprm-export build CHECKPOINT`"
+            )
+        if not (folder / MANIFEST).is_file():
+            raise SprmError(
+                f"there is no model in {folder}. Name a bundle with -m or $SPRM_MODEL, build one "
+                "with `sprm-export build CHECKPOINT`, or make a toy one with `sprm-export demo DIR`"
+            )
+        with unsealed((folder / MANIFEST).read_bytes(), FORMAT_VERSION, folder / MANIFEST) as record:
+            settings, hashes = record["settings"], record["files"]
+            sizes = StepSizes(**{field.name: settings[field.name] for field in fields(StepSizes)})
+            card, has_backbone = ModelCard.from_json(record), BACKBONE_GRAPH in hashes
+            bundle = cls(folder, card, settings, sizes, has_backbone, record["provenance"])
+            for name in FILES:
+                if name == BACKBONE_GRAPH and not bundle.has_backbone:
+                    continue
+                if not (folder / name).is_file():
+                    raise damaged(folder, f"{name} is missing")
+                if _sha256(folder / name) != hashes[name]:
+                    raise damaged(folder, f"{name} does not match the manifest")
+        return bundle
+
+
+def write_manifest(
+    folder: Path, card: ModelCard, settings: dict[str, Any], provenance: dict[str, str]
+) -> None:
+    """Describe the files that are in `folder`, which makes it a bundle."""
+    record = {
+        **card.to_json(),
+        "settings": settings,
+        "precision": "fp32",
+        "files": {name: _sha256(folder / name) for name in FILES if (folder / name).exists()},
+        "provenance": provenance,
+    }
+    (folder / MANIFEST).write_text(seal(record, FORMAT_VERSION), encoding="utf-8")
+
+
+def _sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.hexdigest()

@@ -1,0 +1,13 @@
+"""The errors that a user can act on."""
+
+
+class SprmError(Exception):
+    """The message names the cause and, where there is one, the remedy."""
+
+
+class BackendUnavailableError(SprmError):
+    """This machine or installation cannot run the back end."""
+
+
+class TruncatedVideoError(SprmError):
+    """The file stops early. Raised after all the samples that it holds have been yielded."""

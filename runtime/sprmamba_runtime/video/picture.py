@@ -1,0 +1,55 @@
+"""From a decoded frame to an upright, progressive RGB picture."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+from av import VideoFrame
+from av.video.reformatter import VideoReformatter
+
+from sprmamba_runtime.arrays import Pixels
+
+
+class PictureConverter:
+    """Follows each frame's own size, depth, colour matrix and range."""
+
+    def __init__(self, bottom_field_first: bool) -> None:
+        self._first_field = int(bottom_field_first)
+        self._reformatter = VideoReformatter()
+        self._orientation: tuple[int, int, int, int] | None = None
+
+    def to_rgb(self, frame: VideoFrame) -> Pixels:
+        converted = self._reformatter.reformat(frame, format="rgb24", threads=1)
+        rgb: Any = converted.to_ndarray()
+        if converted is frame:  # the decoder may still refer to it, or it is sampled again
+            rgb = rgb.copy()
+        if frame.interlaced_frame and frame.height > 2:
+            _keep_field(rgb, self._first_field)
+        if self._orientation is None:
+            self._orientation = _display_matrix(frame)
+        return np.ascontiguousarray(_upright(rgb, *self._orientation))
+
+
+def _keep_field(rgb: Pixels, parity: int) -> None:
+    """Replace the other field, shot at a later moment, by the mean of the lines around it."""
+    kept = rgb[parity::2]
+    rgb[parity + 1 : -1 : 2] = cv2.addWeighted(kept[:-1], 0.5, kept[1:], 0.5, 0)
+    rgb[0], rgb[-1] = kept[0], kept[-1]
+
+
+def _display_matrix(frame: VideoFrame) -> tuple[int, int, int, int]:
+    """Pixel (x, y) is shown at (a x + c y, b x + d y)."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return 1, 0, 0, 1
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    return a, b, c, d
+
+
+def _upright(rgb: Any, a: int, b: int, c: int, d: int) -> Any:
+    """To the nearest quarter turn, mirrored where the file says so."""
+    if abs(b) > abs(a):
+        rgb, a, d = cv2.transpose(rgb), c, b
+    if a < 0:
+        rgb = cv2.flip(rgb, 1)
+    return cv2.flip(rgb, 0) if d < 0 else rgb

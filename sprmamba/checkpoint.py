@@ -1,0 +1,114 @@
+"""Checkpoints: one safetensors file with the weights, settings, labels and recipe."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from sprmamba.model import Settings, TemporalModel
+from sprmamba.model.backbone import Backbone
+from sprmamba_runtime.card import ModelCard, damaged, seal, unsealed
+from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime.files import new_file
+from sprmamba_runtime.recipe import Recipe
+
+FORMAT_VERSION = 1
+_RECORD = "sprmamba"  # the key in the file's metadata
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A model in evaluation mode. Without a backbone it takes features only."""
+
+    card: ModelCard
+    temporal: TemporalModel
+    backbone: Backbone | None = None
+
+    def __post_init__(self) -> None:
+        settings = self.temporal.settings
+        if len(self.card.labels) != settings.phases:
+            raise SprmError(f"there are {len(self.card.labels)} labels for {settings.phases} phases")
+        if self.backbone and self.backbone.feature_size != settings.feature_size:
+            raise SprmError(
+                f"the backbone gives {self.backbone.feature_size} features, "
+                f"but the temporal model takes {settings.feature_size}"
+            )
+        self._modules().eval()
+
+    def _modules(self) -> nn.Module:
+        backbone = {"backbone": self.backbone.net} if self.backbone else {}
+        return nn.ModuleDict({"temporal": self.temporal, **backbone})
+
+    def weights_sha256(self) -> str:
+        return _sha256(self._modules().state_dict())
+
+    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+        tensors = {name: t.cpu().contiguous() for name, t in self._modules().state_dict().items()}
+        record = {
+            **self.card.to_json(),
+            "settings": asdict(self.temporal.settings),
+            "backbone_architecture": self.backbone.architecture if self.backbone else None,
+            "weights_sha256": _sha256(tensors),
+        }
+        with new_file(Path(path), overwrite) as scratch:
+            scratch.write_bytes(save(tensors, {_RECORD: seal(record, FORMAT_VERSION)}))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Checkpoint":
+        path = Path(path)
+        if not path.is_file():
+            raise SprmError(f"there is no checkpoint file at {path}")
+        try:
+            with safe_open(path, "pt") as file:
+                text = (file.metadata() or {}).get(_RECORD)
+                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        except SafetensorError as error:
+            raise SprmError(f"{path} is not a whole safetensors checkpoint ({error})") from error
+        if text is None:
+            raise SprmError(f"{path} holds weights, but not a SPRMamba model's settings and labels")
+        with unsealed(text, FORMAT_VERSION, path) as record:
+            if _sha256(tensors) != record["weights_sha256"]:
+                raise damaged(path, "the weights do not match their checksum")
+            card, architecture = ModelCard.from_json(record), record["backbone_architecture"]
+            temporal = TemporalModel(Settings(**record["settings"]))
+        backbone = new_backbone(architecture, card.recipe) if architecture else None
+        checkpoint = cls(card, temporal, backbone)
+        load_weights(checkpoint._modules(), tensors, path)
+        return checkpoint
+
+
+def new_backbone(architecture: str, recipe: Recipe) -> Backbone:
+    try:
+        return Backbone(architecture, recipe.mean, recipe.std)
+    except ValueError as error:
+        raise SprmError(str(error)) from error
+
+
+def load_weights(module: nn.Module, tensors: Mapping[str, Tensor], source: object) -> None:
+    """Fill `module`, or name the tensors of `source` that do not fit it."""
+    own = module.state_dict()
+    faults = {
+        "lacks": [k for k in own if k not in tensors and not k.endswith("num_batches_tracked")],
+        "has unknown": [k for k in tensors if k not in own],
+        "has wrongly shaped": [k for k, t in tensors.items() if k in own and t.shape != own[k].shape],
+        "has NaN or infinity in": [k for k, t in tensors.items() if not t.isfinite().all()],
+    }
+    for fault, names in faults.items():
+        if names:
+            more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+            raise SprmError(f"{source} {fault} weights: {', '.join(names[:3])}{more}")
+    module.load_state_dict(tensors, strict=False)
+
+
+def _sha256(tensors: Mapping[str, Tensor]) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(tensors):
+        digest.update(name.encode())
+        digest.update(tensors[name].cpu().flatten().view(torch.uint8).numpy().data)
+    return digest.hexdigest()
