@@ -33,7 +33,9 @@ class Checkpoint:
     def __post_init__(self) -> None:
         settings = self.temporal.settings
         if len(self.card.labels) != settings.phases:
-            raise SprmError(f"there are {len(self.card.labels)} labels for {settings.phases} phases")
+            raise SprmError(
+                f"there are {len(self.card.labels)} labels for {settings.phases} phases"
+            )
         if self.backbone and self.backbone.feature_size != settings.feature_size:
             raise SprmError(
                 f"the backbone gives {self.backbone.feature_size} features, "
@@ -96,7 +98,9 @@ def load_weights(module: nn.Module, tensors: Mapping[str, Tensor], source: objec
     faults = {
         "lacks": [k for k in own if k not in tensors and not k.endswith("num_batches_tracked")],
         "has unknown": [k for k in tensors if k not in own],
-        "has wrongly shaped": [k for k, t in tensors.items() if k in own and t.shape != own[k].shape],
+        "has wrongly shaped": [
+            k for k, t in tensors.items() if k in own and t.shape != own[k].shape
+        ],
         "has NaN or infinity in": [k for k, t in tensors.items() if not t.isfinite().all()],
     }
     for fault, names in faults.items():

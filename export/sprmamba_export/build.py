@@ -20,8 +20,17 @@ from sprmamba_runtime.errors import SprmError
 _log = logging.getLogger(__name__)
 
 
-def build_bundle(checkpoint: Checkpoint, folder: Path, overwrite: bool = False) -> Report:
-    """Write the bundle, if every usable back end matches PyTorch; else leave `folder` as it was."""
+def build_bundle(
+    checkpoint: Checkpoint,
+    folder: Path,
+    overwrite: bool = False,
+    *,
+    exported_backbone: bytes | None = None,
+) -> Report:
+    """Write the bundle, if every usable back end matches PyTorch; else leave `folder` as it was.
+
+    `exported_backbone` saves a caller that already has the backbone's graph a second export.
+    """
     model, card = checkpoint.temporal, checkpoint.card
     if not model.settings.causal:
         raise SprmError(
@@ -31,10 +40,8 @@ def build_bundle(checkpoint: Checkpoint, folder: Path, overwrite: bool = False) 
     import_onnxruntime()  # without it, the graphs could not be checked
     with new_bundle_folder(folder, overwrite) as scratch:
         if checkpoint.backbone:
-            _log.info("Exporting the backbone.")
-            graph = backbone_graph(checkpoint.backbone, card.recipe.size)
-            (scratch / bundle.BACKBONE_GRAPH).write_bytes(graph.SerializeToString())
-        _log.info("Exporting the temporal step.")
+            graph = exported_backbone or backbone_graph(checkpoint.backbone, card.recipe.size)
+            (scratch / bundle.BACKBONE_GRAPH).write_bytes(graph)
         (scratch / bundle.STEP_GRAPH).write_bytes(step_graph(model).SerializeToString())
         (scratch / bundle.WEIGHTS).write_bytes(save(model.state_dict()))
 

@@ -121,7 +121,9 @@ def build(
 def verify(
     folder: Annotated[
         Path | None,
-        typer.Argument(metavar="[DIR]", help="The bundle. Default: $SPRM_MODEL, else ./sprm-model."),
+        typer.Argument(
+            metavar="[DIR]", help="The bundle. Default: $SPRM_MODEL, else ./sprm-model."
+        ),
     ] = None,
     backend: Annotated[
         str | None, typer.Option(metavar="NAME", help="cpu or onnx. Default: all that are usable.")

@@ -12,6 +12,8 @@ from torch import Tensor, nn
 
 from sprmamba.model.backbone import Backbone
 
+_log = logging.getLogger(__name__)
+
 OPSET = 20
 IR_VERSION = 10
 
@@ -41,10 +43,12 @@ def export_graph(
     return model
 
 
-def backbone_graph(backbone: Backbone, size: int) -> onnx.ModelProto:
+def backbone_graph(backbone: Backbone, size: int) -> bytes:
     """`frames`, uint8 (N, size, size, 3), to `features` (N, D)."""
+    _log.info("Exporting the backbone.")
     frames = torch.zeros(2, size, size, 3, dtype=torch.uint8)
-    return export_graph(backbone, {"frames": frames}, ["features"], dynamic_shapes=[{0: "N"}])
+    model = export_graph(backbone, {"frames": frames}, ["features"], dynamic_shapes=[{0: "N"}])
+    return bytes(model.SerializeToString())
 
 
 @contextmanager

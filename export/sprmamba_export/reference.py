@@ -50,7 +50,9 @@ def make_self_test(checkpoint: Checkpoint) -> SelfTest:
         return SelfTest(features, probabilities)
     frames = _test_frames(checkpoint.card.recipe.size)
     encoded = TorchEncoder(checkpoint.backbone).encode(frames)
-    return SelfTest(features, probabilities, frames, encoded, reference_probabilities(model, encoded))
+    return SelfTest(
+        features, probabilities, frames, encoded, reference_probabilities(model, encoded)
+    )
 
 
 def _test_frames(size: int) -> Pixels:

@@ -6,6 +6,7 @@ are copied in at every placeholder.
 """
 
 import copy
+import logging
 from itertools import chain
 
 import onnx
@@ -19,10 +20,13 @@ from sprmamba.model.temporal import Block, Stage
 from sprmamba_export.graphs import export_graph
 from sprmamba_export.scan_node import DOMAIN, ScanNode, single_step_body
 
+_log = logging.getLogger(__name__)
+
 
 def step_graph(model: TemporalModel) -> onnx.ModelProto:
     """`features` (1, D), `frame` (1,) and the state entries read, to `probabilities` (1, phases)
     and the entries to write."""
+    _log.info("Exporting the temporal step.")
     caches = model.new_state().read()
     frame = torch.zeros(1, dtype=torch.int32)
     clock = Clock.at(frame, model.settings)
@@ -55,7 +59,9 @@ def step_graph(model: TemporalModel) -> onnx.ModelProto:
             continue
         name = node.attribute[0].s.decode()
         block, template = blocks[name]
-        weights = [numpy_helper.from_array(w.numpy(), f"{name}.{k}") for k, w in block.state_dict().items()]
+        weights = [
+            numpy_helper.from_array(w.numpy(), f"{name}.{k}") for k, w in block.state_dict().items()
+        ]
         graph.initializer.extend(weights)
         nodes += template.nodes(name, [*node.input, *(w.name for w in weights)], list(node.output))
     del graph.node[:]
@@ -129,7 +135,8 @@ class _Template:
         self._graph = export_graph(_BlockStep(block), inputs, outputs).graph
         self._shared = {c.name: f"width{width}/{c.name}" for c in self._graph.initializer}
         self.output_shapes = [
-            [dim.dim_value for dim in output.type.tensor_type.shape.dim] for output in self._graph.output
+            [dim.dim_value for dim in output.type.tensor_type.shape.dim]
+            for output in self._graph.output
         ]
 
     def constants(self) -> list[onnx.TensorProto]:

@@ -32,7 +32,9 @@ def video_checks(
     def encode(encoder: Encoder) -> Floats:
         video = Video(path)
         samples = encode_video(video, bundle.card.recipe, encoder)
-        return np.stack([f for _, f in progress(samples, video.expected_samples, path.name, " samples")])
+        return np.stack(
+            [f for _, f in progress(samples, video.expected_samples, path.name, " samples")]
+        )
 
     expected = None
     if checkpoint_path is None:

@@ -48,7 +48,9 @@ class Bundle:
                 f"there is no model in {folder}. Name a bundle with -m or $SPRM_MODEL, build one "
                 "with `sprm-export build CHECKPOINT`, or make a toy one with `sprm-export demo DIR`"
             )
-        with unsealed((folder / MANIFEST).read_bytes(), FORMAT_VERSION, folder / MANIFEST) as record:
+        with unsealed(
+            (folder / MANIFEST).read_bytes(), FORMAT_VERSION, folder / MANIFEST
+        ) as record:
             settings, hashes = record["settings"], record["files"]
             sizes = StepSizes(**{field.name: settings[field.name] for field in fields(StepSizes)})
             card, has_backbone = ModelCard.from_json(record), BACKBONE_GRAPH in hashes

@@ -37,7 +37,8 @@ def run(
         ),
     ] = None,
     file_format: Annotated[
-        Format | None, typer.Option("--format", help="Of the files in an output folder. Default: csv.")
+        Format | None,
+        typer.Option("--format", help="Of the files in an output folder. Default: csv."),
     ] = None,
     backend: Annotated[str, typer.Option(metavar="NAME", help="auto, cpu or onnx.")] = "auto",
     input_fps: Annotated[

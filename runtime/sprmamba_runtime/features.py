@@ -17,7 +17,9 @@ def checked(vector: ArrayLike, size: int) -> Floats:
     """The vector as float32 (size,). One bad value would spoil a stream's state for good."""
     array = np.asarray(vector)
     if array.shape != (size,) or array.dtype.kind not in "fiu":
-        raise SprmError(f"features must be {size} numbers, not {array.dtype} of shape {array.shape}")
+        raise SprmError(
+            f"features must be {size} numbers, not {array.dtype} of shape {array.shape}"
+        )
     if not float(np.abs(array).max()) <= LARGEST:
         raise SprmError(f"the features hold NaN, infinity or a value beyond {LARGEST:g}")
     return array.astype(np.float32, copy=False)

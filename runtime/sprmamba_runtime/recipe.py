@@ -42,7 +42,9 @@ class Recipe:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Recipe":
-        values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
+        values: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()
+        }
         return cls(**values)
 
     def __str__(self) -> str:
@@ -55,7 +57,9 @@ class Recipe:
     def apply(self, rgb: Pixels) -> Pixels:
         """uint8 (H, W, 3) to uint8 (size, size, 3). It depends on this picture alone."""
         if not (isinstance(rgb, np.ndarray) and rgb.dtype == np.uint8 and rgb.size):
-            found = f"{rgb.dtype} {rgb.shape}" if isinstance(rgb, np.ndarray) else type(rgb).__name__
+            found = (
+                f"{rgb.dtype} {rgb.shape}" if isinstance(rgb, np.ndarray) else type(rgb).__name__
+            )
             raise SprmError(f"a frame must be a uint8 RGB array (H, W, 3), not {found}")
         if rgb.shape[2:] != (3,):
             raise SprmError(f"a frame must be RGB with shape (H, W, 3), not {rgb.shape}")
@@ -112,7 +116,9 @@ def _extent(rgb: Pixels, lit: NDArray[np.bool_], step: int) -> tuple[int, int]:
 
     first, last = np.flatnonzero(lit.any(1))[[0, -1]].tolist()
     top, bottom = first * step, last * step + 1
-    return top - lit_rows(first, top - step + 1, top), bottom + lit_rows(last, bottom, bottom + step - 1)
+    return top - lit_rows(first, top - step + 1, top), bottom + lit_rows(
+        last, bottom, bottom + step - 1
+    )
 
 
 def _resize(rgb: Pixels, side: int) -> Pixels:

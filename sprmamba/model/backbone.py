@@ -20,7 +20,9 @@ class Backbone(nn.Module):
         self.architecture = architecture
         self.net = timm.create_model(architecture, num_classes=0)
         self.register_buffer("mean", 255 * torch.tensor(mean)[:, None, None], persistent=False)
-        self.register_buffer("scale", 1 / (255 * torch.tensor(std)[:, None, None]), persistent=False)
+        self.register_buffer(
+            "scale", 1 / (255 * torch.tensor(std)[:, None, None]), persistent=False
+        )
 
     @property
     def feature_size(self) -> int:

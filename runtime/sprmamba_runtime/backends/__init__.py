@@ -37,7 +37,9 @@ def load_temporal(bundle: Bundle, backend: str) -> tuple[str, Temporal]:
         _log.info("Using the cpu back end, the fastest available.")
         return loaded
     if backend not in BACKENDS:
-        raise SprmError(f"this release has no back end {backend!r}; use auto, {' or '.join(BACKENDS)}")
+        raise SprmError(
+            f"this release has no back end {backend!r}; use auto, {' or '.join(BACKENDS)}"
+        )
     try:
         return backend, BACKENDS[backend](bundle)
     except KernelUnavailableError as error:

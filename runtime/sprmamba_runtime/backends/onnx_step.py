@@ -69,7 +69,8 @@ class OnnxStep:
             nonlocal frame
             inputs = {name: part.read(frame) for name, part in state.items()}
             probabilities, *updates = self._session.run(
-                outputs, {"features": features[None], "frame": np.array([frame], np.int32), **inputs}
+                outputs,
+                {"features": features[None], "frame": np.array([frame], np.int32), **inputs},
             )
             for part, new in zip(state.values(), updates, strict=True):
                 part.write(frame, new)

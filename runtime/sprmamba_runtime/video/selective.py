@@ -106,7 +106,9 @@ class SelectiveDecoder:
                 previous = shown.pts
                 yield shown
 
-    def _probe(self, packets: Iterator["av.Packet[VideoStream]"]) -> deque["av.Packet[VideoStream]"]:
+    def _probe(
+        self, packets: Iterator["av.Packet[VideoStream]"]
+    ) -> deque["av.Packet[VideoStream]"]:
         """Find the first frame's time. Returns the packets that this took."""
         head: deque[av.Packet[VideoStream]] = deque()
         frames: list[VideoFrame] = []

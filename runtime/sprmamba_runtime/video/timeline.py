@@ -38,7 +38,9 @@ class Timeline(Generic[T]):
                 )
                 samples = self.finish()
             else:
-                samples = [(k, self._shown) for k in range(math.ceil(self.elapsed_s), math.ceil(now))]
+                samples = [
+                    (k, self._shown) for k in range(math.ceil(self.elapsed_s), math.ceil(now))
+                ]
         self._shown, self.elapsed_s = item, now
         return samples
 
