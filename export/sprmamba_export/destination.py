@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sprmamba_runtime.bundle import FILES, MANIFEST
+from sprmamba_runtime.bundle import FILES, MANIFEST, WEIGHTS
 from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.files import check_parent, scratch_name
 
@@ -21,13 +21,17 @@ def check_destination(folder: Path, overwrite: bool) -> None:
         raise SprmError("a bundle needs a folder of its own, not the current one")
     entries = sorted(folder.iterdir())
     foreign = [e for e in entries if e.name not in (MANIFEST, *FILES) or not e.is_file()]
-    if entries and (foreign or len(entries) < 2 or not (folder / MANIFEST).exists()):
+    if foreign or (entries and not _is_our_manifest(folder / MANIFEST)):
         raise SprmError(
             f"{folder} holds {(foreign or entries)[0].name}, so it is not just a bundle and is "
             "never replaced; choose another folder"
         )
     if entries and not overwrite:
         raise SprmError(f"{folder} holds a bundle; choose another folder or pass --overwrite")
+
+
+def _is_our_manifest(path: Path) -> bool:
+    return path.exists() and WEIGHTS.encode() in path.read_bytes()
 
 
 @contextmanager

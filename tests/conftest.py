@@ -1,0 +1,60 @@
+"""Fixtures. PyTorch is imported only by those that need it, so the runtime's tests run without."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ.pop("SPRM_MODEL", None)
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = os.environ.get("SPRM_TEST_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("SPRM_TEST_DATA does not name the folder of real test data")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def checkpoint():
+    """Small and awkwardly sized, with spread weights and a tiny random backbone."""
+    pytest.importorskip("torch")
+    from tests.models import small_checkpoint
+
+    return small_checkpoint()
+
+
+@pytest.fixture(scope="session")
+def bundle(request, tmp_path_factory):
+    """The bundle of `checkpoint`. Without PyTorch, SPRM_TEST_BUNDLE names one built elsewhere."""
+    if folder := os.environ.get("SPRM_TEST_BUNDLE"):
+        return Path(folder).resolve()
+    checkpoint = request.getfixturevalue("checkpoint")
+    from sprmamba_export.build import build_bundle
+
+    folder = tmp_path_factory.mktemp("bundle") / "model"
+    build_bundle(checkpoint, folder)
+    return folder
+
+
+@pytest.fixture
+def command(tmp_path):
+    """Runs an installed command in the test's own folder."""
+
+    def run(name, *arguments, **environment):
+        program = Path(sys.executable).with_name(name)
+        done = subprocess.run(
+            [program, *map(str, arguments)],
+            cwd=tmp_path,
+            env={**os.environ, **environment},
+            capture_output=True,
+            text=True,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    return run
