@@ -1,6 +1,7 @@
 """`sprm-export`."""
 
 import shlex
+from collections.abc import Callable
 from dataclasses import replace
 from enum import Enum
 from importlib.util import find_spec
@@ -114,7 +115,8 @@ def build(
     if card.caveat:
         typer.echo(card.caveat)
     example = "video.mp4" if checkpoint.backbone else "features.npy"
-    _print_next("sprm-run", example, *([] if folder == locate(None) else ["-m", folder]))
+    model_option: list[str | Path] = [] if folder == locate(None) else ["-m", folder]
+    _print_next("sprm-run", example, *model_option)
 
 
 @app.command()
@@ -141,7 +143,9 @@ def verify(
     if checkpoint and not video:
         raise SprmError("--checkpoint is used only with --video")
     bundle = Bundle.open(folder)
-    suites = [SelfTest.load(bundle.folder / SELF_TEST).run]
+    suites: list[Callable[[Recognizer], list[Check]]] = [
+        SelfTest.load(bundle.folder / SELF_TEST).run
+    ]
     if video:
         _require_export_extra()
         from sprmamba_export.video_parity import video_checks

@@ -38,7 +38,8 @@ def export_graph(
     # The exporter's notes hold stack traces, with paths of the exporting machine.
     graph = model.graph
     del graph.value_info[:]
-    for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+    parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer]
+    for part in parts:
         del part.metadata_props[:]
     return model
 

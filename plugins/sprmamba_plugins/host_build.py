@@ -1,4 +1,4 @@
-"""Compiles the kernel source for the CPU. The package build runs this, so it imports only stdlib."""
+"""Compiles the kernel source for the CPU. The package build runs this: import only stdlib."""
 
 import hashlib
 import os

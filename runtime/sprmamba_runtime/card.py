@@ -14,7 +14,7 @@ from sprmamba_runtime.recipe import Recipe
 _CAVEATS = {
     "trained": None,
     "synthetic": "This model was trained on drawings. It knows nothing of real surgery.",
-    "untrained": "This model is untrained. Its phases are meaningless: use it only to size hardware.",
+    "untrained": "This model is untrained. Its phases are meaningless; it only sizes hardware.",
 }
 
 

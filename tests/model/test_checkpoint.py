@@ -58,7 +58,7 @@ def test_a_newer_or_foreign_checkpoint_is_refused(saved, tmp_path):
         record = {**json.loads(file.metadata()["sprmamba"]), "format_version": 99}
     save_file(load_file(saved), tmp_path / "newer", {"sprmamba": json.dumps(record)})
     save_file(load_file(saved), tmp_path / "foreign")
-    with pytest.raises(SprmError, match="version 99.*upgrade"):
+    with pytest.raises(SprmError, match=r"version 99.*upgrade"):
         Checkpoint.load(tmp_path / "newer")
     with pytest.raises(SprmError, match="not a SPRMamba model"):
         Checkpoint.load(tmp_path / "foreign")
@@ -68,7 +68,7 @@ def test_weights_with_nan_are_refused(checkpoint, tmp_path):
     model = spread_model()
     model.feature_mean[0] = torch.nan
     Checkpoint(checkpoint.card, model).save(tmp_path / "a")
-    with pytest.raises(SprmError, match="NaN.*feature_mean"):
+    with pytest.raises(SprmError, match=r"NaN.*feature_mean"):
         Checkpoint.load(tmp_path / "a")
 
 

@@ -1,6 +1,7 @@
 """Training the demo's temporal model."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -11,6 +12,9 @@ from sprmamba.training import fit_standardisation, train_temporal
 from sprmamba_export.demo.procedures import LABELS
 from sprmamba_runtime.console import progress
 
+_SETTINGS = Settings(
+    len(LABELS), first_width=32, stages=2, blocks=4, window=16, stride=4, history=64
+)
 _STEPS, _BATCH, _LENGTH = 200, 6, 96
 
 
@@ -18,8 +22,7 @@ def train_model(cases: list[tuple[Tensor, Tensor]], rng: np.random.Generator) ->
     """`cases` are features (T, D) with their label indices (T,)."""
     torch.manual_seed(int(rng.integers(2**31)))
     features = torch.cat([features for features, _ in cases])
-    sizes = {"first_width": 32, "width": 32, "stages": 2, "blocks": 4, "window": 16, "stride": 4}
-    model = TemporalModel(Settings(len(LABELS), features.shape[1], **sizes, history=64))
+    model = TemporalModel(replace(_SETTINGS, feature_size=features.shape[1]))
     fit_standardisation(model, features)
     losses = train_temporal(model, _batches(cases, rng), _STEPS, learning_rate=3e-3)
     for _ in progress(losses, _STEPS, "Training", " steps"):

@@ -19,6 +19,7 @@ _log = logging.getLogger(__name__)
 
 LARGEST_PICTURE = 8192 * 8192  # pixels
 _TEXT_CODECS = ("ansi", "bintext", "idf", "xbin")  # FFmpeg would draw a text file as a video
+_NO_TIMESTAMPS = 0x80  # AVFMT_NOTIMESTAMPS
 _BOTTOM_FIELD_FIRST = (3, 5)  # AV_FIELD_BB, AV_FIELD_BT
 
 
@@ -35,7 +36,7 @@ class Source:
         self.bottom_field_first = self.decoder.field_order in _BOTTOM_FIELD_FIRST
         self.stated_duration_s = container.duration and container.duration / av.time_base
         # Without timestamps, frames are counted, and the time base is one frame.
-        self.counted = bool(container.format.flags & av.format.Flags.no_timestamps.value) or (
+        self.counted = bool(container.format.flags & _NO_TIMESTAMPS) or (
             container.format.name.endswith("_pipe")
         )
         if self.counted:

@@ -1,0 +1,61 @@
+"""Timing, and result files that say where they were measured."""
+
+import json
+import os
+import platform
+import statistics
+import subprocess
+import sys
+import time
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+RESULTS = Path(__file__).with_name("results")
+
+
+def median_ms(call, items):
+    times = []
+    for item in items:
+        start = time.perf_counter()
+        call(item)
+        times.append(time.perf_counter() - start)
+    return 1e3 * statistics.median(times)
+
+
+def seconds(call):
+    start = time.perf_counter()
+    result = call()
+    return time.perf_counter() - start, result
+
+
+def run_command(name, *arguments):
+    """Wall seconds and peak resident MB of an installed command."""
+    # Linux passes a parent's peak on to its child, so a small process stands in between.
+    measure = (
+        "import resource, subprocess, sys, time; start = time.perf_counter();"
+        "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    command = [sys.executable, "-c", measure, Path(sys.executable).with_name(name), *arguments]
+    wall_s, peak_kib = subprocess.check_output(command).split()
+    return {"seconds": float(wall_s), "peak_mb": int(peak_kib) * 1024 / 1e6}
+
+
+def save(name, results):
+    names = [
+        line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line
+    ]
+    machine = {
+        "cpu": names[0].partition(": ")[2] if names else platform.machine(),
+        "cores": len(os.sched_getaffinity(0)),
+        "python": platform.python_version(),
+    }
+    for package in ("sprmamba", "torch", "onnxruntime", "av", "numpy", "opencv-python-headless"):
+        try:
+            machine[package] = version(package)
+        except PackageNotFoundError:
+            continue
+    rounded = json.loads(json.dumps(results), parse_float=lambda text: float(f"{float(text):.3g}"))
+    text = json.dumps({"machine": machine, **rounded}, indent=2)
+    (RESULTS / f"{name}.json").write_text(text + "\n")
+    print(text)
