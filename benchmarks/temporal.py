@@ -20,6 +20,7 @@ def parity_and_speed(model, bundle):
     exact = reference_probabilities(model, features)
     with torch.no_grad():
         found = {"forward": model(torch.from_numpy(features)[None])[-1, 0].softmax(-1).numpy()}
+    torch.set_num_threads(1)  # a step is thousands of tiny operations
     state = model.new_state()
     steps = {"step": lambda f: model.step(torch.from_numpy(f), state).softmax(-1).numpy()}
     for backend in ("onnx", "cpu"):
@@ -30,7 +31,7 @@ def parity_and_speed(model, bundle):
     step_ms = {name: median_ms(step, features[:TIMED]) for name, step in steps.items()}
 
     # In use, the backbone runs between two steps and pushes the weights out of the caches.
-    encoder, frame = Recognizer.open(bundle).encoder, np.zeros((1, 224, 224, 3), np.uint8)
+    encoder, frame = Recognizer.open(bundle, "cpu").pipeline, np.zeros((1, 224, 224, 3), np.uint8)
     pairs = [
         (median_ms(encoder.encode, [frame]), median_ms(steps["cpu"], [vector]))
         for vector in features[:200]

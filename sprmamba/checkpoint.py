@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from sprmamba.model import Settings, TemporalModel
 from sprmamba.model.backbone import Backbone
+from sprmamba_runtime.bundle import Bundle
 from sprmamba_runtime.card import ModelCard, damaged, seal, unsealed
 from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.files import new_file
@@ -49,6 +50,13 @@ class Checkpoint:
 
     def weights_sha256(self) -> str:
         return _sha256(self._modules().state_dict())
+
+    def backbone_of(self, bundle: Bundle) -> Backbone:
+        """The PyTorch backbone that the bundle's was exported from."""
+        bundle.require_backbone()
+        if self.backbone is None or self.weights_sha256() != bundle.provenance["weights_sha256"]:
+            raise SprmError(f"{bundle.folder} was not built from this checkpoint")
+        return self.backbone
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         tensors = {name: t.cpu().contiguous() for name, t in self._modules().state_dict().items()}

@@ -1,6 +1,7 @@
 """Fixtures. PyTorch is imported only by those that need it, so the runtime's tests run without."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,21 @@ import pytest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.pop("SPRM_MODEL", None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ["SPRM_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """SPRM_MUST_RUN=PATTERN makes a failure of every skip whose reason does not match it."""
+    report = yield
+    allowed = os.environ.get("SPRM_MUST_RUN")
+    if report.skipped and allowed and not re.search(allowed, reason := report.longrepr[2]):
+        report.outcome, report.longrepr = "failed", f"This test must run. {reason}"
+    return report
 
 
 @pytest.fixture(scope="session")
@@ -37,7 +53,7 @@ def bundle(request, tmp_path_factory):
     from sprmamba_export.build import build_bundle
 
     folder = tmp_path_factory.mktemp("bundle") / "model"
-    build_bundle(checkpoint, folder)
+    build_bundle(checkpoint, folder, backend="onnx")
     return folder
 
 

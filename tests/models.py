@@ -4,11 +4,14 @@ import sys
 from dataclasses import fields, replace
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from sprmamba.checkpoint import Checkpoint, new_backbone
-from sprmamba.model import Settings, TemporalModel, spread_weights
-from sprmamba_plugins.layout import StepSizes
+from sprmamba.model import Settings, TemporalModel, selective_scan, spread_weights
+from sprmamba_export.step_graph import state_inputs
+from sprmamba_plugins.layout import StepSizes, pack_weights
+from sprmamba_plugins.state_moves import StateMoves
 from sprmamba_runtime.card import ModelCard
 from sprmamba_runtime.recipe import Recipe
 
@@ -39,22 +42,60 @@ def spread_model(settings=SMALL, seed=0, **changes):
     return model
 
 
-def kernel_inputs(model):
+def kernel_inputs(model, **changes):
     sizes = StepSizes(**{f.name: getattr(model.settings, f.name) for f in fields(StepSizes)})
-    return sizes, {name: tensor.numpy() for name, tensor in model.state_dict().items()}
+    sizes = replace(sizes, **changes)
+    return sizes, pack_weights(
+        sizes, {k: tensor.numpy() for k, tensor in model.state_dict().items()}
+    )
+
+
+def scan_case(batch, length, channels, states, dtype=torch.float32):
+    """The scan's seven inputs, and PyTorch's y and final state for them."""
+    torch.manual_seed(0)
+    x, dt = (
+        torch.randn(batch, length, channels).to(dtype),
+        torch.rand(batch, length, channels).to(dtype),
+    )
+    B, C = torch.randn(2, batch, length, states).to(dtype)
+    A, D, h = (
+        -3 * torch.rand(channels, states),
+        torch.randn(channels),
+        torch.randn(batch, channels, states),
+    )
+    inputs = [x, dt, A, B, C, D, h]
+    return inputs, *selective_scan(*(tensor.double() for tensor in inputs))
+
+
+def state_moves(frame):
+    """The small model's plan, with a random state at that frame and random tensors."""
+    model, rng = spread_model(), np.random.default_rng(frame)
+    shapes = {name: part.shape for name, part in state_inputs(model.new_state().read()).items()}
+    moves = StateMoves(kernel_inputs(model)[0], shapes)
+    state, tensors = (rng.random(n, np.float32) for n in (moves.state_floats, moves.tensor_floats))
+    state.view(np.int32)[0] = frame
+    return moves, state, tensors
 
 
 def small_checkpoint():
+    return random_checkpoint("test_resnet", Recipe(resize=72, size=64), SMALL)
+
+
+def random_checkpoint(architecture, recipe, settings):
+    """It needs no download."""
     torch.manual_seed(0)
-    recipe = Recipe(resize=72, size=64)
-    backbone = new_backbone("test_resnet", recipe)
+    backbone = new_backbone(architecture, recipe)
+    for name, weight in backbone.net.named_parameters():  # timm starts with its branches off
+        if "bn" in name and name.endswith("weight"):
+            weight.data.uniform_(0.3, 0.6)
     for name, buffer in backbone.net.named_buffers():  # so that folding the norms matters
         if name.endswith("running_var"):
             buffer.uniform_(0.3, 1)
         elif name.endswith("running_mean"):
             buffer.normal_(0, 0.1)
-    model = spread_model(feature_size=backbone.feature_size)
-    return Checkpoint(ModelCard(LABELS, recipe, "untrained"), model, backbone)
+    model = spread_model(settings, feature_size=backbone.feature_size)
+    labels = (*LABELS, *map(str, range(settings.phases)))[: settings.phases]
+    return Checkpoint(ModelCard(labels, recipe, "untrained"), model, backbone)
 
 
 if __name__ == "__main__":

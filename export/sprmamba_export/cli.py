@@ -1,22 +1,17 @@
 """`sprm-export`."""
 
 import shlex
-from collections.abc import Callable
 from dataclasses import replace
 from enum import Enum
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from sprmamba_runtime.console import new_app, run_app
 from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.files import check_writable
-
-if TYPE_CHECKING:
-    from sprmamba_runtime.recognizer import Recognizer
-    from sprmamba_runtime.self_test import Check
 
 app = new_app()
 
@@ -29,10 +24,21 @@ BackboneOption = Annotated[
 ]
 SeedOption = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seed for all that is random.")]
 OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Replace earlier output.")]
+BundleArgument = Annotated[
+    Path | None,
+    typer.Argument(metavar="[DIR]", help="The bundle. Default: $SPRM_MODEL, else ./sprm-model."),
+]
+BackendOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="Check only tensorrt, cuda, cpu or onnx. Default: all that work."
+    ),
+]
 
 
 class Precision(str, Enum):
     fp32 = "fp32"
+    fp16 = "fp16"
 
 
 @app.callback()
@@ -83,7 +89,9 @@ def build(
         Path | None,
         typer.Option("-o", "--output", help="The bundle. Default: $SPRM_MODEL, else ./sprm-model."),
     ] = None,
-    precision: Annotated[Precision, typer.Option(help="Of the graphs.")] = Precision.fp32,
+    precision: Annotated[
+        Precision, typer.Option(help="Of the backbone. fp16 is for GPUs.")
+    ] = Precision.fp32,
     crop: Annotated[
         str | None,
         typer.Option(
@@ -91,25 +99,29 @@ def build(
             help="Trim the black border, keep all, or cut a box. Default: the checkpoint's.",
         ),
     ] = None,
+    backend: BackendOption = None,
     overwrite: OverwriteOption = False,
 ) -> None:
     """Export a checkpoint as a bundle, and compare it with PyTorch."""
     from sprmamba_export.destination import check_destination
+    from sprmamba_export.parity import backend_names, format_report
     from sprmamba_runtime.bundle import locate
     from sprmamba_runtime.recipe import parse_crop
 
     folder, new_crop = locate(output), None if crop is None else parse_crop(crop)
     check_destination(folder, overwrite)
+    backend_names(backend)  # refuses one that cannot run
     _require_export_extra()
     from sprmamba.checkpoint import Checkpoint
     from sprmamba_export.build import build_bundle
-    from sprmamba_export.parity import format_report
 
     checkpoint = Checkpoint.load(checkpoint_path)
     card = checkpoint.card
     if new_crop:
         card = replace(card, recipe=replace(card.recipe, crop=new_crop))
-    typer.echo(format_report(build_bundle(replace(checkpoint, card=card), folder, overwrite)))
+    checkpoint = replace(checkpoint, card=card)
+    report = build_bundle(checkpoint, folder, overwrite, precision=precision.value, backend=backend)
+    typer.echo(format_report(report))
     takes = f"frames: {card.recipe}" if checkpoint.backbone else "features only"
     typer.echo(f"Wrote {folder} ({precision.value}; {takes}).")
     if card.caveat:
@@ -121,41 +133,42 @@ def build(
 
 @app.command()
 def verify(
-    folder: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="[DIR]", help="The bundle. Default: $SPRM_MODEL, else ./sprm-model."
-        ),
-    ] = None,
-    backend: Annotated[
-        str | None, typer.Option(metavar="NAME", help="cpu or onnx. Default: all that are usable.")
-    ] = None,
+    folder: BundleArgument = None,
+    backend: BackendOption = None,
     video: Annotated[Path | None, typer.Option(help="Also compare on this video.")] = None,
     checkpoint: Annotated[
         Path | None, typer.Option(help="With --video: its backbone is compared as well.")
     ] = None,
 ) -> None:
     """Check a bundle's files, and its answers on this machine against PyTorch's."""
-    from sprmamba_export.parity import check_backends, format_report
+    from sprmamba_export.parity import Suite, check_backends, format_report
     from sprmamba_runtime.bundle import SELF_TEST, Bundle
     from sprmamba_runtime.self_test import SelfTest
 
     if checkpoint and not video:
         raise SprmError("--checkpoint is used only with --video")
     bundle = Bundle.open(folder)
-    suites: list[Callable[[Recognizer], list[Check]]] = [
-        SelfTest.load(bundle.folder / SELF_TEST).run
-    ]
+    suites: list[Suite] = [SelfTest.load(bundle.folder / SELF_TEST).run]
     if video:
         _require_export_extra()
-        from sprmamba_export.video_parity import video_checks
+        from sprmamba_export.video_parity import video_suite
 
-        suites.append(video_checks(bundle, video, checkpoint))
+        suites.append(video_suite(bundle, video, checkpoint))
+    typer.echo(format_report(check_backends(bundle, backend, *suites)))
 
-    def checks(recognizer: "Recognizer") -> "list[Check]":
-        return [check for suite in suites for check in suite(recognizer)]
 
-    typer.echo(format_report(check_backends(bundle, backend, checks)))
+@app.command()
+def engines(
+    folder: BundleArgument = None,
+    backend: Annotated[
+        str, typer.Option(metavar="NAME", help="Or tensorrt-scan, or cuda.")
+    ] = "tensorrt",
+) -> None:
+    """Build and self-test this machine's engines now, so that the first run starts quickly."""
+    from sprmamba_runtime import Recognizer
+
+    recognizer = Recognizer.open(folder, backend)
+    typer.echo(f"The {recognizer.backend} back end is ready for {recognizer.bundle.folder}.")
 
 
 def _require_export_extra() -> None:

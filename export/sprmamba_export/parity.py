@@ -1,16 +1,18 @@
 """Running checks on each back end, and reporting them."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
-from sprmamba_runtime.backends import BACKENDS
+from sprmamba_plugins.driver import has_gpu
+from sprmamba_runtime import backends
+from sprmamba_runtime.backends.protocols import Pipeline
 from sprmamba_runtime.bundle import Bundle
 from sprmamba_runtime.errors import BackendUnavailableError, SprmError
-from sprmamba_runtime.recognizer import Recognizer
-from sprmamba_runtime.self_test import TOLERANCE, Check
+from sprmamba_runtime.self_test import Check
 
 _log = logging.getLogger(__name__)
 
+Suite = Callable[[Bundle, Pipeline], list[Check]]
 Report = dict[str, list[Check]]  # by back end
 
 
@@ -18,32 +20,36 @@ class ParityError(SprmError):
     """A back end does not give PyTorch's answers."""
 
 
-def check_backends(
-    bundle: Bundle, backend: str | None, checks: Callable[[Recognizer], list[Check]]
-) -> Report:
-    """Run `checks` on the back end named, or on every usable one. Raises if any fails."""
-    report = {r.backend: checks(r) for r in _recognizers(bundle, backend)}
+def backend_names(backend: str | None) -> list[str]:
+    """What checking `backend` covers: both temporal engines for tensorrt, and all for None."""
+    if backend in (None, "auto"):
+        return list(backends.BACKENDS) if has_gpu() else ["cpu", "onnx"]
+    assert backend is not None
+    backends.check_available(backend)
+    return [name for name in backends.BACKENDS if backend in (name, name.partition("-")[0])]
+
+
+def check_backends(bundle: Bundle, backend: str | None, *suites: Suite) -> Report:
+    """Run the suites on the back end named, or on every usable one. Raises if any check fails."""
+    report = {}
+    for name in backend_names(backend):
+        try:
+            pipeline = backends.load_untested(bundle, name, bundle.has_backbone)
+        except BackendUnavailableError as error:
+            if backend not in (None, "auto"):
+                raise
+            _log.warning("Not checked: %s.", error)
+            continue
+        report[name] = [check for suite in suites for check in suite(bundle, pipeline)]
     if not report:
-        raise SprmError("no back end is usable; install the package with its `cpu` extra")
-    if not all(check.passed for results in report.values() for check in results):
-        raise ParityError(f"the results differ from PyTorch's:\n{format_report(report)}")
+        raise SprmError("no back end is usable; `sprm-run --doctor` gives the remedies")
+    if not all(check.passed for checks in report.values() for check in checks):
+        raise ParityError(f"the results differ from PyTorch's.\n{format_report(report)}")
     return report
 
 
-def _recognizers(bundle: Bundle, backend: str | None) -> Iterator[Recognizer]:
-    for name in [backend] if backend else BACKENDS:
-        try:
-            yield Recognizer(bundle, name)
-        except BackendUnavailableError as error:
-            if backend:
-                raise
-            _log.warning("Not checked: %s.", error)
-
-
 def format_report(report: Report) -> str:
-    lines = [f"Largest difference from PyTorch (limit {TOLERANCE:.0e}):"]
-    for backend, checks in report.items():
-        for check in checks:
-            verdict = "ok" if check.passed else "FAILED"
-            lines.append(f"  {backend:5} {check.name:36} {check.error:.1e}  {verdict}")
-    return "\n".join(lines)
+    rows = [(name, check) for name, checks in report.items() for check in checks]
+    names, texts = max(map(len, report)), max(len(str(check)) for _, check in rows)
+    lines = [f"  {n:{names}}  {c!s:{texts}}  {'ok' if c.passed else 'FAILED'}" for n, c in rows]
+    return "\n".join(["Compared with PyTorch:", *lines])

@@ -56,10 +56,12 @@ def make_self_test(checkpoint: Checkpoint) -> SelfTest:
 
 
 def _test_frames(size: int) -> Pixels:
-    """Coloured waves, noise, and flat black, white and red."""
+    """Coloured waves, noise, and flat black, white and saturated colours."""
     rng = np.random.default_rng(0)
     y, x = np.mgrid[:size, :size, :1][:2] / size
     waves = [128 + 127 * np.sin(a * x + b * y * y) for a, b in rng.uniform(-40, 40, (2, 2, 3))]
     noise = rng.integers(0, 256, (size, size, 3))
-    flat = [np.full_like(noise, colour) for colour in (0, 255, (255, 0, 0))]
+    flat = [
+        np.full_like(noise, colour) for colour in (0, 255, (255, 0, 0), (0, 255, 0), (0, 0, 255))
+    ]
     return np.stack([*waves, noise, *flat]).astype(np.uint8)

@@ -43,11 +43,7 @@ def step_graph(model: TemporalModel) -> onnx.ModelProto:
             blocks[name] = block, templates[width]
             stage.blocks[b] = _Placeholder(name, templates[width].output_shapes)
 
-    state = {
-        f"stage{s}.{name}": part.clone()
-        for s, cache in enumerate(caches)
-        for name, part in zip(CACHE_NAMES, cache, strict=True)
-    }
+    state = state_inputs(caches)
     inputs = {"features": torch.zeros(1, model.settings.feature_size), "frame": frame, **state}
     outputs = ["probabilities", *(f"{name}.new" for name in state)]
     exported = export_graph(_ModelStep(skeleton), inputs, outputs)
@@ -70,6 +66,15 @@ def step_graph(model: TemporalModel) -> onnx.ModelProto:
     exported.functions.append(single_step_body())
     onnx.checker.check_model(exported)
     return exported
+
+
+def state_inputs(caches: list[Cache]) -> dict[str, Tensor]:
+    """The graph's state inputs, by name."""
+    return {
+        f"stage{s}.{name}": part.clone()
+        for s, cache in enumerate(caches)
+        for name, part in zip(CACHE_NAMES, cache, strict=True)
+    }
 
 
 def _flatten(x: Tensor, clock: Clock, cache: Cache) -> list[Tensor]:

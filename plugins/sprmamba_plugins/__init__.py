@@ -1,1 +1,5 @@
-"""The fused temporal step: its kernel source, its weight layout and its loaders."""
+"""The kernels: their one source, their CPU and NVRTC loaders, and the TensorRT plugins."""
+
+from sprmamba_plugins.nvrtc import compile_kernels
+
+__all__ = ["compile_kernels"]

@@ -1,14 +1,14 @@
 """Runs the fused step on the CPU."""
 
 import ctypes
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from sprmamba_plugins.host_build import INSTRUCTION_SETS, KernelUnavailableError, library_name
-from sprmamba_plugins.layout import Floats, StepSizes, aligned_zeros, pack_weights
+from sprmamba_plugins.layout import Floats, StepSizes, aligned_zeros
 
 
 @cache
@@ -33,10 +33,13 @@ def usable_instruction_sets() -> list[str]:
 
 
 class HostStep:
-    """A model's packed weights. Any number of streams, on any threads, can share them."""
+    """A model, given the weights that `pack_weights` made for `sizes`.
+
+    Any number of streams, on any threads, can share it.
+    """
 
     def __init__(
-        self, sizes: StepSizes, weights: Mapping[str, Floats], instruction_set: str | None = None
+        self, sizes: StepSizes, weights: Floats, instruction_set: str | None = None
     ) -> None:
         usable = usable_instruction_sets()
         self.instruction_set = instruction_set or usable[-1]
@@ -45,7 +48,7 @@ class HostStep:
         self._entry = _library()[f"fused_step_{self.instruction_set}"]
         self._entry.argtypes, self._entry.restype = [ctypes.c_void_p] * 6, None
         self._sizes = sizes
-        self._weights = pack_weights(sizes, weights)
+        self._weights = weights
 
     def new_stream(self) -> Callable[[Floats], Floats]:
         """A function from each frame's features (D,) to its probabilities, with its own state."""

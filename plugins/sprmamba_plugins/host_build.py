@@ -22,13 +22,17 @@ class KernelUnavailableError(RuntimeError):
     """The kernel could not be built or loaded."""
 
 
-def library_name() -> str:
-    """Named after its source, so that a library left from other source is never loaded."""
+def source_digest() -> str:
     digest = hashlib.sha256()
     for source in sorted(KERNELS.iterdir()):
-        if source.suffix in (".h", ".cpp"):
+        if source.suffix in (".h", ".cpp", ".cu"):
             digest.update(source.read_bytes())
-    return f"libfused_step_{digest.hexdigest()[:12]}.so"
+    return digest.hexdigest()[:12]
+
+
+def library_name() -> str:
+    """Named after its source, so that a library left from other source is never loaded."""
+    return f"libfused_step_{source_digest()}.so"
 
 
 def build_library(folder: Path) -> Path:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from sprmamba_runtime.recognizer import Prediction, Recognizer, Stream
     from sprmamba_runtime.video import Frame, sample_frames
 
+__version__ = "0.1.0"
 __all__ = [
     "Frame",
     "Prediction",

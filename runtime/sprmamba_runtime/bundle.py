@@ -6,7 +6,10 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from sprmamba_plugins.layout import StepSizes
+from safetensors.numpy import load_file
+
+from sprmamba_plugins.layout import StepSizes, pack_weights
+from sprmamba_runtime.arrays import Floats
 from sprmamba_runtime.card import ModelCard, damaged, seal, unsealed
 from sprmamba_runtime.errors import SprmError
 
@@ -31,7 +34,8 @@ class Bundle:
     card: ModelCard
     settings: dict[str, Any]
     sizes: StepSizes
-    has_backbone: bool
+    precision: str  # of the backbone
+    hashes: dict[str, str]  # by file name
     provenance: dict[str, str]
 
     @classmethod
@@ -53,8 +57,8 @@ class Bundle:
         ) as record:
             settings, hashes = record["settings"], record["files"]
             sizes = StepSizes(**{field.name: settings[field.name] for field in fields(StepSizes)})
-            card, has_backbone = ModelCard.from_json(record), BACKBONE_GRAPH in hashes
-            bundle = cls(folder, card, settings, sizes, has_backbone, record["provenance"])
+            card, precision = ModelCard.from_json(record), record["precision"]
+            bundle = cls(folder, card, settings, sizes, precision, hashes, record["provenance"])
             for name in FILES:
                 if name == BACKBONE_GRAPH and not bundle.has_backbone:
                     continue
@@ -64,15 +68,36 @@ class Bundle:
                     raise damaged(folder, f"{name} does not match the manifest")
         return bundle
 
+    @property
+    def has_backbone(self) -> bool:
+        return BACKBONE_GRAPH in self.hashes
+
+    def require_backbone(self) -> None:
+        if not self.has_backbone:
+            raise SprmError(
+                f"{self.folder} was built without a backbone, so it takes only features (.npy)"
+            )
+
+    def packed_weights(self) -> Floats:
+        """The temporal model's, as the fused step reads them."""
+        try:
+            return pack_weights(self.sizes, load_file(self.folder / WEIGHTS))
+        except ValueError as error:
+            raise damaged(self.folder, error) from error
+
 
 def write_manifest(
-    folder: Path, card: ModelCard, settings: dict[str, Any], provenance: dict[str, str]
+    folder: Path,
+    card: ModelCard,
+    settings: dict[str, Any],
+    precision: str,
+    provenance: dict[str, str],
 ) -> None:
     """Describe the files that are in `folder`, which makes it a bundle."""
     record = {
         **card.to_json(),
         "settings": settings,
-        "precision": "fp32",
+        "precision": precision,
         "files": {name: _sha256(folder / name) for name in FILES if (folder / name).exists()},
         "provenance": provenance,
     }

@@ -17,6 +17,14 @@ class Format(str, Enum):
     jsonl = "jsonl"
 
 
+def _doctor(asked: bool) -> None:
+    if asked:
+        from sprmamba_runtime.doctor import report
+
+        typer.echo(report())
+        raise typer.Exit
+
+
 @app.command(no_args_is_help=True)
 def run(
     inputs: Annotated[
@@ -40,11 +48,22 @@ def run(
         Format | None,
         typer.Option("--format", help="Of the files in an output folder. Default: csv."),
     ] = None,
-    backend: Annotated[str, typer.Option(metavar="NAME", help="auto, cpu or onnx.")] = "auto",
+    backend: Annotated[
+        str, typer.Option(metavar="NAME", help="auto, tensorrt, tensorrt-scan, cuda, cpu or onnx.")
+    ] = "auto",
     input_fps: Annotated[
         float | None, typer.Option(help="The frame rate of a stream that has no timestamps.")
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace result files.")] = False,
+    doctor: Annotated[
+        bool,
+        typer.Option(
+            "--doctor",
+            callback=_doctor,
+            is_eager=True,
+            help="Show which back ends work here, and exit.",
+        ),
+    ] = False,
 ) -> None:
     """Name the surgical phase at every second of a video.
 

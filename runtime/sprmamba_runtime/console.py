@@ -51,7 +51,7 @@ class _Notices(logging.Handler):
 
 def run_app(app: typer.Typer) -> None:
     """Run a command. What the user can act on ends in one message, without a traceback."""
-    for package in ("sprmamba", "sprmamba_export", "sprmamba_runtime"):
+    for package in ("sprmamba", "sprmamba_export", "sprmamba_plugins", "sprmamba_runtime"):
         logger = logging.getLogger(package)
         logger.handlers, logger.propagate = [_Notices()], False
         logger.setLevel(logging.INFO)

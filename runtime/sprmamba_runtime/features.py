@@ -1,6 +1,6 @@
 """Feature vectors: checking one, and reading a .npy file of them."""
 
-from collections.abc import Generator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -45,8 +45,7 @@ class FeatureFile:
         self._path, self._size, self._dtype, self._offset = path, size, array.dtype, array.offset
         self._by_frame = array.flags.f_contiguous
 
-    def samples(self) -> Generator[tuple[float, Floats], None, None]:
-        """Each second and its features."""
+    def vectors(self) -> Iterator[Floats]:
         # Plain reads: pages touched through the memory map would stay resident.
         with self._path.open("rb", buffering=0) as file:
 
@@ -57,8 +56,7 @@ class FeatureFile:
             for start in range(0, self.length, _CHUNK):
                 count = min(_CHUNK, self.length - start)
                 if self._by_frame:
-                    chunk = read(start * self._size, count * self._size).reshape(count, -1)
+                    yield from read(start * self._size, count * self._size).reshape(count, -1)
                 else:
                     rows = [read(row * self.length + start, count) for row in range(self._size)]
-                    chunk = np.stack(rows).T.copy()
-                yield from ((float(start + i), vector) for i, vector in enumerate(chunk))
+                    yield from np.stack(rows).T.copy()

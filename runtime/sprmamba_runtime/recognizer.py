@@ -2,22 +2,24 @@
 
 import logging
 import os
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
+from sprmamba_runtime import backends
 from sprmamba_runtime.arrays import Floats, Pixels
-from sprmamba_runtime.backends import load_temporal
-from sprmamba_runtime.backends.onnx_encoder import OnnxEncoder
-from sprmamba_runtime.backends.protocols import Encoder
-from sprmamba_runtime.bundle import BACKBONE_GRAPH, Bundle
+from sprmamba_runtime.backends.protocols import Pipeline
+from sprmamba_runtime.bundle import Bundle
+from sprmamba_runtime.device_frames import to_host
 from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.features import FeatureFile, checked
-from sprmamba_runtime.recipe import Recipe
-from sprmamba_runtime.video import Frame, Video, sample_frames
+
+if TYPE_CHECKING:  # FFmpeg is loaded only for video files
+    from sprmamba_runtime.video import Frame, Video
 
 _log = logging.getLogger(__name__)
 
@@ -47,11 +49,9 @@ def holds_features(path: Path) -> bool:
 class Recognizer:
     """A loaded model. Threads may share it; each stream belongs to one thread at a time."""
 
-    def __init__(self, bundle: Bundle, backend: str, features_only: bool = False) -> None:
-        self.bundle, self.labels = bundle, bundle.card.labels
-        self.backend, self._temporal = load_temporal(bundle, backend)
-        with_backbone = bundle.has_backbone and not features_only
-        self._encoder = OnnxEncoder(bundle.folder / BACKBONE_GRAPH) if with_backbone else None
+    def __init__(self, bundle: Bundle, backend: str, pipeline: Pipeline, backbone: bool) -> None:
+        self.bundle, self.backend, self.pipeline = bundle, backend, pipeline
+        self.labels, self._backbone = bundle.card.labels, backbone
 
     @classmethod
     def open(
@@ -65,76 +65,81 @@ class Recognizer:
 
         `features_only` leaves the backbone unloaded.
         """
-        recognizer = cls(Bundle.open(folder), backend, features_only)
-        if caveat := recognizer.bundle.card.caveat:
-            _log.warning(caveat)
+        if backend != "auto":
+            backends.check_available(backend)
+        bundle = Bundle.open(folder)
+        backbone = bundle.has_backbone and not features_only
+        recognizer = cls(bundle, *backends.load(bundle, backend, backbone), backbone)
+        if bundle.card.caveat:
+            _log.warning(bundle.card.caveat)
         return recognizer
 
     def stream(self) -> "Stream":
         """Start a case."""
-        return Stream(self, self._temporal.new_stream())
+        return Stream(self)
 
     def frames(
         self, path: str | os.PathLike[str], input_fps: float | None = None
-    ) -> Iterator[Frame]:
+    ) -> Iterator["Frame"]:
         """The video's samples, as this model's recipe takes them."""
-        return sample_frames(path, input_fps)
+        return self._open_video(Path(path), input_fps).frames()
 
     def run(self, path: str | os.PathLike[str], input_fps: float | None = None) -> Run:
         """Take a video, or a .npy of features (D, T), through a new stream."""
         path = Path(path)
         if holds_features(path):
             file = FeatureFile(path, self.bundle.sizes.feature_size)
-            return Run(file.length, self._predict(path, file.samples()))
-        encoder, video = self.encoder, Video(path, input_fps)
-        features = encode_video(video, self.bundle.card.recipe, encoder)
-        return Run(video.expected_samples, self._predict(path, features))
+            return Run(file.length, self._run_features(path, file))
+        self._require_backbone()
+        video = self._open_video(path, input_fps)
+        return Run(video.expected_samples, self._run_video(video))
 
-    def _predict(
-        self, path: Path, features: Generator[tuple[float, Floats], None, None]
-    ) -> Iterator[tuple[float, Prediction]]:
+    def _open_video(self, path: Path, input_fps: float | None) -> "Video":
+        from sprmamba_runtime.video import Video
+
+        return Video(path, input_fps, nvdec=self.pipeline.on_gpu)
+
+    def _run_features(self, path: Path, file: FeatureFile) -> Iterator[tuple[float, Prediction]]:
         stream = self.stream()
-        with closing(features):
-            for time_s, vector in features:
-                try:
-                    prediction = stream.push_features(vector)
-                except SprmError as error:
-                    raise SprmError(f"{path}, second {time_s:.0f}: {error}") from error
-                yield time_s, prediction
+        for second, vector in enumerate(file.vectors()):
+            try:
+                prediction = stream.push_features(vector)
+            except SprmError as error:
+                raise SprmError(f"{path}, second {second}: {error}") from error
+            yield float(second), prediction
 
-    @property
-    def encoder(self) -> Encoder:
-        """The backbone. Raises SprmError where there is none."""
-        if self._encoder is None:
-            cause = "was opened without its" if self.bundle.has_backbone else "was built without a"
-            raise SprmError(
-                f"{self.bundle.folder} {cause} backbone, so it takes features (.npy), not video"
-            )
-        return self._encoder
+    def _run_video(self, video: "Video") -> Iterator[tuple[float, Prediction]]:
+        case = self.pipeline.new_case()
+        with closing(video.batches(self.bundle.card.recipe, self.pipeline.batch)) as batches:
+            for times, frames in batches:
+                yield from zip(times, map(self._prediction, case.step_frames(frames)), strict=True)
+
+    def _prediction(self, probabilities: Floats) -> Prediction:
+        best = int(probabilities.argmax())
+        return Prediction(self.labels[best], float(probabilities[best]), probabilities)
+
+    def _require_backbone(self) -> None:
+        self.bundle.require_backbone()
+        if not self._backbone:
+            raise SprmError("this model was opened with features_only, so it takes no frames")
 
 
 class Stream:
     """One case. Give it one frame per second, in order."""
 
-    def __init__(self, recognizer: Recognizer, step: Callable[[Floats], Floats]) -> None:
-        self._recognizer, self._step = recognizer, step
+    def __init__(self, recognizer: Recognizer) -> None:
+        self._recognizer, self._case = recognizer, recognizer.pipeline.new_case()
 
-    def push(self, rgb: Pixels) -> Prediction:
-        """A full-size, upright RGB picture, uint8 (H, W, 3)."""
-        frame = self._recognizer.bundle.card.recipe.apply(rgb)
-        return self.push_features(self._recognizer.encoder.encode(frame[None])[0])
+    def push(self, rgb: Pixels | Any) -> Prediction:
+        """A full-size, upright RGB picture, uint8 (H, W, 3): a NumPy array, or one on a GPU."""
+        model = self._recognizer
+        model._require_backbone()
+        if interface := getattr(rgb, "__cuda_array_interface__", None):
+            rgb = to_host(interface)
+        frame = model.bundle.card.recipe.apply(rgb)
+        return model._prediction(self._case.step_frames(frame[None])[0])
 
     def push_features(self, vector: ArrayLike) -> Prediction:
         """A frame's features (D,). A refused vector leaves the stream as it was."""
-        probabilities = self._step(checked(vector, self._recognizer.bundle.sizes.feature_size))
-        best = int(probabilities.argmax())
-        return Prediction(self._recognizer.labels[best], float(probabilities[best]), probabilities)
-
-
-def encode_video(
-    video: Video, recipe: Recipe, encoder: Encoder
-) -> Generator[tuple[float, Floats], None, None]:
-    """Each sample's time and features. Decoding and preprocessing overlap with the backbone."""
-    with closing(video.samples(recipe.apply, ahead=8)) as samples:
-        for time_s, frame in samples:
-            yield time_s, encoder.encode(frame[None])[0]
+        model = self._recognizer
+        return model._prediction(self._case.step(checked(vector, model.bundle.sizes.feature_size)))

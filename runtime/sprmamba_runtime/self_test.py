@@ -3,39 +3,73 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from safetensors.numpy import load_file, save
 
 from sprmamba_runtime.arrays import Floats, Pixels
-from sprmamba_runtime.recognizer import Recognizer
+from sprmamba_runtime.bundle import Bundle
+from sprmamba_runtime.errors import SprmError
 
-TOLERANCE = 1e-4
+if TYPE_CHECKING:
+    from sprmamba_runtime.backends.protocols import Pipeline
+
+LARGEST_ERROR = 1e-4  # of FP32
+LEAST_SIMILARITY = 0.99  # of FP16: the mean cosine of features, and the share of equal phases
 
 
 @dataclass(frozen=True)
 class Check:
-    """The largest difference from PyTorch: absolute in a probability, relative in a feature."""
-
     name: str
-    error: float
+    frames: int
+    measure: str  # "error", which must be small, or "cosine" or "agreement", which must be large
+    value: float
 
     @property
-    def passed(self) -> bool:
-        return self.error <= TOLERANCE  # False for NaN
+    def passed(self) -> bool:  # False for NaN
+        return (
+            self.value <= LARGEST_ERROR
+            if self.measure == "error"
+            else self.value >= LEAST_SIMILARITY
+        )
+
+    def __str__(self) -> str:
+        if self.measure == "error":
+            found = f"error {self.value:.1e} (at most {LARGEST_ERROR:.0e})"
+        else:
+            found = f"{self.measure} {self.value:.5f} (at least {LEAST_SIMILARITY})"
+        return f"{self.name}, {self.frames} frames: {found}"
 
 
-def check_probabilities(
-    name: str, recognizer: Recognizer, features: Iterable[Floats], expected: Floats
-) -> Check:
-    stream = recognizer.stream()
-    found = np.stack([stream.push_features(vector).probabilities for vector in features])
-    return Check(f"{name}, {len(found)} frames", float(np.abs(found - expected).max()))
+def stepped(pipeline: "Pipeline", features: Iterable[Floats]) -> Floats:
+    """The probabilities of a new case."""
+    case = pipeline.new_case()
+    return np.stack([case.step(vector) for vector in features])
 
 
-def check_features(name: str, found: Floats, expected: Floats) -> Check:
-    errors = np.abs(found - expected).max(1) / np.abs(expected).max(1).clip(1e-30)
-    return Check(f"{name}, {len(found)} frames", float(errors.max()))
+def check_temporal(name: str, found: Floats, expected: Floats) -> Check:
+    """The temporal model is FP32 at every precision. The error is absolute, in a probability."""
+    return Check(name, len(found), "error", float(np.abs(found - expected).max()))
+
+
+def check_features(name: str, bundle: Bundle, found: Floats, expected: Floats) -> Check:
+    """The error is relative to each frame's largest feature."""
+    if bundle.precision == "fp32":
+        errors = np.abs(found - expected).max(1) / np.abs(expected).max(1).clip(1e-30)
+        return Check(name, len(found), "error", float(errors.max()))
+    lengths = np.linalg.norm(found, axis=1) * np.linalg.norm(expected, axis=1)
+    return Check(name, len(found), "cosine", float(((found * expected).sum(1) / lengths).mean()))
+
+
+def check_end_to_end(name: str, bundle: Bundle, found: Floats, expected: Floats) -> list[Check]:
+    if bundle.precision == "fp32":
+        return [check_temporal(name, found, expected)]
+    if bundle.card.training == "untrained":  # its phases flip on near ties
+        return []
+    return [
+        Check(name, len(found), "agreement", float(np.mean(found.argmax(1) == expected.argmax(1))))
+    ]
 
 
 @dataclass(frozen=True)
@@ -56,13 +90,23 @@ class SelfTest:
         arrays = {field.name: getattr(self, field.name) for field in fields(self)}
         path.write_bytes(save({name: a for name, a in arrays.items() if a is not None}))
 
-    def run(self, recognizer: Recognizer) -> list[Check]:
-        checks = [check_probabilities("temporal", recognizer, self.features, self.probabilities)]
-        if self.frames is not None:
-            assert self.frame_features is not None and self.frame_probabilities is not None
-            features = recognizer.encoder.encode(self.frames)
-            checks += [
-                check_features("backbone", features, self.frame_features),
-                check_probabilities("end to end", recognizer, features, self.frame_probabilities),
+    def run(self, bundle: Bundle, pipeline: "Pipeline", backbone: bool = True) -> list[Check]:
+        try:
+            checks = [
+                check_temporal("temporal", stepped(pipeline, self.features), self.probabilities)
             ]
+            return checks + (self._check_frames(bundle, pipeline) if backbone else [])
+        except SprmError as error:
+            return [Check(f"stopped ({error})", 0, "error", np.nan)]
+
+    def _check_frames(self, bundle: Bundle, pipeline: "Pipeline") -> list[Check]:
+        if self.frames is None or self.frame_features is None or self.frame_probabilities is None:
+            return []
+        features, case = pipeline.encode(self.frames), pipeline.new_case()
+        live = np.concatenate([case.step_frames(frame[None]) for frame in self.frames])
+        checks = [check_features("backbone", bundle, features, self.frame_features)]
+        checks += check_end_to_end("end to end", bundle, live, self.frame_probabilities)
+        if pipeline.batch > 1:  # batches take another path
+            batched = pipeline.new_case().step_frames(self.frames)
+            checks += check_end_to_end("in a batch", bundle, batched, self.frame_probabilities)
         return checks

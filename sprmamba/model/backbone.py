@@ -32,5 +32,6 @@ class Backbone(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         # The cast comes first: TensorRT cannot transpose uint8.
-        features: Tensor = self.net((frames.float().permute(0, 3, 1, 2) - self.mean) * self.scale)
-        return features
+        pixels = (frames.float().permute(0, 3, 1, 2) - self.mean) * self.scale
+        features: Tensor = self.net(pixels.to(next(self.net.parameters()).dtype))
+        return features.float()

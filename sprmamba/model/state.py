@@ -26,7 +26,8 @@ class Clock(NamedTuple):
 
         def position(elapsed: Tensor, span: int, stride: int) -> Position:
             # Cached entry j is filled once j + 1 strides have elapsed.
-            filled_at = frame.new_tensor([*range(stride, span * stride, stride), 0])
+            entries = torch.arange(1, span + 1, dtype=frame.dtype, device=frame.device)
+            filled_at = entries % span * stride
             return Position((elapsed >= stride).float(), elapsed >= filled_at)
 
         return Clock(

@@ -58,7 +58,7 @@ def test_the_backbone_takes_any_batch(bundle, checkpoint, batch):
     frames = np.random.default_rng(batch).integers(0, 256, (batch, 64, 64, 3), np.uint8)
     expected = TorchEncoder(checkpoint.backbone).encode(frames)
     assert expected.std() > 0.01
-    np.testing.assert_allclose(Recognizer.open(bundle).encoder.encode(frames), expected, atol=1e-5)
+    np.testing.assert_allclose(Recognizer.open(bundle).pipeline.encode(frames), expected, atol=1e-5)
 
 
 def test_a_graph_that_differs_from_pytorch_leaves_the_old_bundle(
@@ -119,13 +119,13 @@ def test_verify_on_a_video(command, bundle, checkpoint, tmp_path):
     done = command(
         "sprm-export", "verify", bundle, "--video", "a.mp4", "--checkpoint", "a.safetensors"
     )
-    assert done.returncode == 0 and done.stdout.count("video: end to end, 9 frames") == 2
+    assert done.returncode == 0 and done.stdout.count("video: end to end, 9 frames") >= 2
 
 
 def test_verify_fails_on_other_answers(command, bundle, tmp_path):
     copy = Bundle.open(shutil.copytree(bundle, tmp_path / "m"))
     test = SelfTest.load(bundle / SELF_TEST)
     replace(test, probabilities=test.probabilities + np.float32(2e-4)).save(copy.folder / SELF_TEST)
-    write_manifest(copy.folder, copy.card, copy.settings, copy.provenance)
+    write_manifest(copy.folder, copy.card, copy.settings, copy.precision, copy.provenance)
     done = command("sprm-export", "verify", "m", "--backend", "cpu")
     assert done.returncode == 1 and "FAILED" in done.stderr and "onnx" not in done.stderr

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -55,9 +53,8 @@ def test_extreme_features_give_probabilities(scale):
 
 
 def test_weights_that_do_not_fit_the_sizes_never_reach_the_kernel():
-    sizes, weights = kernel_inputs(spread_model())
     with pytest.raises(ValueError, match="of shape"):
-        HostStep(replace(sizes, state_size=6), weights)
+        kernel_inputs(spread_model(), state_size=6)
 
 
 def test_a_missing_compiler_is_named(tmp_path, monkeypatch):

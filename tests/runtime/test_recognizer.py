@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from sprmamba_plugins import host
-from sprmamba_runtime import Recognizer, SprmError, sample_frames
+from sprmamba_runtime import Recognizer, SprmError, backends, sample_frames
 from sprmamba_runtime.bundle import FILES, SELF_TEST
 from sprmamba_runtime.prefetch import prefetch
 from sprmamba_runtime.self_test import SelfTest
@@ -89,6 +89,7 @@ def test_feature_files_in_any_layout(bundle, known, tmp_path, order, dtype):
 def test_without_the_kernel_auto_says_so_and_cpu_refuses(bundle, monkeypatch, caplog):
     monkeypatch.setattr(host, "library_name", lambda: "absent.so")
     host._library.cache_clear()
+    monkeypatch.setattr(backends, "has_gpu", lambda: False)
     assert Recognizer.open(bundle).backend == "onnx"
     assert "onnx back end" in caplog.text and "not compiled" in caplog.text
     with pytest.raises(SprmError, match="reinstall"):

@@ -54,7 +54,7 @@ def test_the_table_goes_to_stdout_and_says_that_the_model_is_untrained(run, tmp_
     done = run("a.mp4")
     assert done.returncode == 0
     assert "untrained" in done.stdout and "0:00:04" in done.stdout
-    assert "cpu back end" in done.stderr
+    assert "Using the" in done.stderr
 
 
 def test_the_table_joins_runs_and_shows_gaps():

@@ -19,12 +19,11 @@ from sprmamba_export.graphs import backbone_graph
 from sprmamba_export.parity import format_report
 from sprmamba_runtime.backends.onnx_encoder import OnnxEncoder
 from sprmamba_runtime.backends.protocols import Encoder
-from sprmamba_runtime.bundle import Bundle
 from sprmamba_runtime.card import ModelCard
 from sprmamba_runtime.console import progress
 from sprmamba_runtime.files import check_writable, new_file
 from sprmamba_runtime.recipe import Recipe
-from sprmamba_runtime.recognizer import Recognizer, encode_video
+from sprmamba_runtime.recognizer import Recognizer
 from sprmamba_runtime.segments import SegmentTable
 from sprmamba_runtime.video import Video
 
@@ -58,7 +57,7 @@ def run_demo(folder: Path, backbone_source: str, seed: int, overwrite: bool) -> 
     with new_file(video_path, overwrite) as video, new_file(truth_path, overwrite) as labels:
         truth = _draw_case(video, rng)
         labels.write_text("".join(f"{label}\n" for label in truth), encoding="utf-8")
-    score = _score(Recognizer(Bundle.open(folder / "model"), "auto"), video_path, truth)
+    score = _score(Recognizer.open(folder / "model"), video_path, truth)
     return f"{format_report(parity)}\n\n{score}\n{card.caveat}"
 
 
@@ -74,7 +73,7 @@ def _training_case(
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "case.mp4")
         labels = _draw_case(path, rng)
-        features = np.stack([vector for _, vector in encode_video(Video(path), recipe, encoder)])
+        features = np.concatenate([encoder.encode(f) for _, f in Video(path).batches(recipe, 1)])
     return torch.from_numpy(features), torch.tensor([LABELS.index(label) for label in labels])
 
 

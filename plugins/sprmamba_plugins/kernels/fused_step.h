@@ -3,8 +3,6 @@
 // packs and sizes them in the order in which this file takes them.
 #pragma once
 
-#include "vector_math.h"
-#include "teamwork.h"
 #include "selective_scan.h"
 
 // StepSizes.as_array() in layout.py.
@@ -44,16 +42,18 @@ class FusedStep {
       input()[i] = (features[i] - mean[i]) * scale[i];
     barrier();
 
-    for (int s = 0; s < n.stages; ++s) {
-      width = s ? n.width : n.first_width;
-      stage(s ? n.phases : n.feature_size, window, strided);
-    }
+    // Two calls, so that each is compiled for one width where the sizes are constants.
+    width = n.first_width;
+    stage(n.feature_size, window, strided);
+    width = n.width;
+#pragma unroll 1
+    for (int s = 1; s < n.stages; ++s) stage(n.phases, window, strided);
     for (int i = thread_index(); i < n.phases; i += thread_count()) probabilities[i] = input()[i];
     if (thread_index() == 0) *counter = frame + 1;
   }
 
  private:
-  const Sizes& n;
+  const Sizes n;
   const float* weights;
   float* state;
   float* const scratch;
@@ -94,6 +94,7 @@ class FusedStep {
   // input() to input(): features or probabilities in, probabilities out.
   KERNEL_INLINE void stage(int inputs, Position window, Position strided) {
     layer(input(), inputs, width, [&](int at, Vec x) { enter_block(0, at, x); });
+#pragma unroll 1
     for (int b = 0; b < n.blocks; ++b) block(b, window, strided);
 
     float* logits = row(HIDDEN);

@@ -1,4 +1,4 @@
-// The primitives of a CUDA thread block. Any block size that is a multiple of 32 works.
+// The primitives of a CUDA thread block. THREADS, its size, is a multiple of 32.
 #pragma once
 
 #define KERNEL_INLINE __device__ __forceinline__
@@ -10,6 +10,17 @@ struct alignas(16) Vec {
   float lane[LANES];
   KERNEL_INLINE float& operator[](int i) { return lane[i]; }
   KERNEL_INLINE float operator[](int i) const { return lane[i]; }
+};
+
+// float16 storage. NVRTC has no cuda_fp16.h unless the toolkit is installed.
+struct Half {
+  unsigned short bits;
+  KERNEL_INLINE void operator=(float x) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x)); }
+  KERNEL_INLINE explicit operator float() const {
+    float x;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
+    return x;
+  }
 };
 
 template <class F>
@@ -50,7 +61,7 @@ KERNEL_INLINE Vec shift_to_exponent(Vec v) {
 }
 
 KERNEL_INLINE int thread_index() { return threadIdx.x; }
-KERNEL_INLINE int thread_count() { return blockDim.x; }
+KERNEL_INLINE int thread_count() { return THREADS; }
 KERNEL_INLINE void barrier() { __syncthreads(); }
 
 // Combines v over the caller's team. Every member calls it and gets the result.

@@ -20,6 +20,7 @@ struct Dealer {
 
   template <class F>
   KERNEL_INLINE void deal(int size, F job) {
+#pragma unroll 1
     for (; next < padded(size); next += thread_count() / TEAM * LANES) job(next);
     next -= padded(size);
   }

@@ -1,46 +1,128 @@
-"""Choosing a back end."""
+"""The back ends, and choosing one."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 
-from safetensors.numpy import load_file
-
-from sprmamba_plugins.host import HostStep
+from sprmamba_plugins.driver import Queue, gpu, has_gpu
+from sprmamba_plugins.host import HostStep, usable_instruction_sets
 from sprmamba_plugins.host_build import KernelUnavailableError
+from sprmamba_plugins.nvrtc import nvrtc_version
+from sprmamba_runtime.backends.cuda_encoder import CudaEncoder, import_onnxruntime_gpu
+from sprmamba_runtime.backends.cuda_step import CudaStep
+from sprmamba_runtime.backends.gpu_pipeline import GpuPipeline
+from sprmamba_runtime.backends.host_pipeline import HostPipeline
+from sprmamba_runtime.backends.onnx_encoder import OnnxEncoder
+from sprmamba_runtime.backends.onnx_session import import_onnxruntime
 from sprmamba_runtime.backends.onnx_step import OnnxStep
-from sprmamba_runtime.backends.protocols import Temporal
-from sprmamba_runtime.bundle import WEIGHTS, Bundle
-from sprmamba_runtime.card import damaged
+from sprmamba_runtime.backends.protocols import DeviceEncoder, DeviceTemporal, Pipeline, Temporal
+from sprmamba_runtime.backends.trt.builder import import_tensorrt
+from sprmamba_runtime.backends.trt.runners import EngineEncoder, FusedEngine, StepGraphEngine
+from sprmamba_runtime.bundle import BACKBONE_GRAPH, SELF_TEST, Bundle
 from sprmamba_runtime.errors import BackendUnavailableError, SprmError
+from sprmamba_runtime.self_test import SelfTest
 
 _log = logging.getLogger(__name__)
 
+Loader = Callable[[Bundle, bool], Pipeline]  # the flag says whether to load the backbone
 
-def _fused_step(bundle: Bundle) -> Temporal:
+
+def _on_host(temporal: Callable[[Bundle], Temporal]) -> Loader:
+    def load(bundle: Bundle, backbone: bool) -> Pipeline:
+        step = temporal(bundle)
+        return HostPipeline(OnnxEncoder(bundle.folder / BACKBONE_GRAPH) if backbone else None, step)
+
+    return load
+
+
+def on_gpu(
+    encoder: Callable[[Bundle, Queue], DeviceEncoder],
+    temporal: Callable[[Bundle, Queue], DeviceTemporal],
+) -> Loader:
+    def load(bundle: Bundle, backbone: bool) -> Pipeline:
+        with gpu().current():
+            queue = Queue()
+            step = temporal(bundle, queue)
+            return GpuPipeline(bundle, queue, encoder(bundle, queue) if backbone else None, step)
+
+    return load
+
+
+@dataclass(frozen=True)
+class _Backend:
+    needs: tuple[Callable[[], object], ...]  # each raises, with the remedy, if it is not there
+    load: Loader
+
+
+_TENSORRT = (gpu, nvrtc_version, import_tensorrt)
+BACKENDS = {
+    "tensorrt": _Backend(_TENSORRT, on_gpu(EngineEncoder, FusedEngine)),
+    "tensorrt-scan": _Backend(_TENSORRT, on_gpu(EngineEncoder, StepGraphEngine)),
+    "cuda": _Backend((gpu, nvrtc_version, import_onnxruntime_gpu), on_gpu(CudaEncoder, CudaStep)),
+    "cpu": _Backend(
+        (usable_instruction_sets, import_onnxruntime),
+        _on_host(lambda bundle: HostStep(bundle.sizes, bundle.packed_weights())),
+    ),
+    "onnx": _Backend((import_onnxruntime,), _on_host(OnnxStep)),
+}
+
+
+@contextmanager
+def _trying(name: str) -> Iterator[_Backend]:
+    if name not in BACKENDS:
+        raise SprmError(f"there is no back end {name!r}; use auto, {', '.join(BACKENDS)}")
     try:
-        return HostStep(bundle.sizes, load_file(bundle.folder / WEIGHTS))
-    except ValueError as error:
-        raise damaged(bundle.folder, error) from error
+        for need in BACKENDS[name].needs:
+            need()
+        yield BACKENDS[name]
+    except (KernelUnavailableError, BackendUnavailableError) as error:
+        raise BackendUnavailableError(f"the {name} back end cannot run: {error}") from error
 
 
-BACKENDS: dict[str, Callable[[Bundle], Temporal]] = {"cpu": _fused_step, "onnx": OnnxStep}
+def check_available(name: str) -> None:
+    """Raises BackendUnavailableError, with the remedy, if something that it needs is missing."""
+    with _trying(name):
+        pass
 
 
-def load_temporal(bundle: Bundle, backend: str) -> tuple[str, Temporal]:
-    """The back end's name and its temporal model. Only `auto` ever falls back."""
-    if backend == "auto":
+def load_untested(bundle: Bundle, name: str, backbone: bool) -> Pipeline:
+    with _trying(name) as backend:
+        return backend.load(bundle, backbone)
+
+
+def load(bundle: Bundle, name: str, backbone: bool) -> tuple[str, Pipeline]:
+    """The back end's name and pipeline. Only `auto` ever falls back."""
+    if name == "auto":
+        return _load_fastest(bundle, backbone)
+    pipeline = load_untested(bundle, name, backbone)
+    if pipeline.on_gpu:  # what it runs was compiled on this machine
+        checks = SelfTest.load(bundle.folder / SELF_TEST).run(bundle, pipeline, backbone)
+        if failed := [str(check) for check in checks if not check.passed]:
+            raise BackendUnavailableError(f"the {name} back end fails its self-test: {failed[0]}")
+    return name, pipeline
+
+
+def _load_fastest(bundle: Bundle, backbone: bool) -> tuple[str, Pipeline]:
+    names, reason = ["tensorrt", "cuda", "cpu"], "it is the fastest that works here"
+    if not backbone:
+        names, reason = ["cpu", "tensorrt", "cuda"], "it is the first choice for features"
+    if not has_gpu():
+        names, reason = ["cpu"], "no GPU is usable (sprm-run --doctor says why)"
+    for name in [*names, "onnx"]:
         try:
-            loaded = load_temporal(bundle, "cpu")
+            loaded = load(bundle, name, backbone)
         except BackendUnavailableError as error:
-            _log.warning("Using the slower onnx back end, since %s.", error)
-            return load_temporal(bundle, "onnx")
-        _log.info("Using the cpu back end, the fastest available.")
-        return loaded
-    if backend not in BACKENDS:
-        raise SprmError(
-            f"this release has no back end {backend!r}; use auto, {' or '.join(BACKENDS)}"
-        )
-    try:
-        return backend, BACKENDS[backend](bundle)
-    except KernelUnavailableError as error:
-        raise BackendUnavailableError(f"the {backend} back end cannot run: {error}") from error
+            if name == "onnx":
+                raise
+            _log.warning("Trying a slower back end, since %s.", error)
+            reason = "no faster one works"
+        else:
+            break
+    _log.log(
+        logging.WARNING if name == "onnx" else logging.INFO,
+        "Using the %s back end: %s.",
+        name,
+        reason,
+    )
+    return loaded

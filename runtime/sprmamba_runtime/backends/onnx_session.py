@@ -6,12 +6,12 @@ from typing import Any
 from sprmamba_runtime.errors import BackendUnavailableError
 
 
-def import_onnxruntime() -> Any:
+def import_onnxruntime(extra: str = "cpu") -> Any:
     try:
         import onnxruntime
     except ImportError as error:
         raise BackendUnavailableError(
-            f"ONNX Runtime does not import ({error}); install the package with its `cpu` extra"
+            f"ONNX Runtime does not import ({error}); install the package with its `{extra}` extra"
         ) from error
     onnxruntime.disable_telemetry_events()  # Windows reports through its own channel
     return onnxruntime

@@ -1,9 +1,11 @@
-"""What a back end provides."""
+"""What a back end provides: frames to features, and features to probabilities."""
 
 from collections.abc import Callable
 from typing import Protocol
 
 from sprmamba_runtime.arrays import Floats, Pixels
+
+Enqueue = Callable[[], None]
 
 
 class Encoder(Protocol):
@@ -14,3 +16,39 @@ class Encoder(Protocol):
 class Temporal(Protocol):
     def new_stream(self) -> Callable[[Floats], Floats]:
         """A function from each frame's features (D,) to its probabilities. It owns its state."""
+
+
+class DeviceEncoder(Protocol):
+    """An encoder on a GPU, tied to one CUDA stream. Its arguments are device addresses."""
+
+    capturable: bool  # whether a CUDA graph can record it
+
+    def bind(self, frames: int, features: int, batch: int) -> Enqueue: ...
+
+
+class DeviceTemporal(Protocol):
+    """The same for one frame of the temporal model. A CUDA graph can always record it."""
+
+    state_floats: int
+
+    def bind(self, features: int, handle: int, probabilities: int) -> Enqueue:
+        """`handle` holds the `state_handle` of the stream to advance."""
+
+
+class Case(Protocol):
+    """One stream's state. Results are copies."""
+
+    def step(self, features: Floats) -> Floats:
+        """(D,) to probabilities (phases,)."""
+
+    def step_frames(self, frames: Pixels) -> Floats:
+        """The next N preprocessed frames to probabilities (N, phases)."""
+
+
+class Pipeline(Encoder, Protocol):
+    """An encoder joined to a temporal model, on the host or on a GPU."""
+
+    batch: int  # the number of frames that it takes best at once
+    on_gpu: bool
+
+    def new_case(self) -> Case: ...

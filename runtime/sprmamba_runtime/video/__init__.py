@@ -2,15 +2,18 @@
 
 import math
 import os
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from av import VideoFrame
 
 from sprmamba_runtime.arrays import Pixels
+from sprmamba_runtime.errors import TruncatedVideoError
 from sprmamba_runtime.prefetch import prefetch
+from sprmamba_runtime.recipe import Recipe
 from sprmamba_runtime.video.full import decode_all
 from sprmamba_runtime.video.picture import PictureConverter
 from sprmamba_runtime.video.selective import SelectiveDecoder, UnpredictableStreamError
@@ -29,30 +32,49 @@ def sample_frames(path: str | os.PathLike[str], input_fps: float | None = None) 
 
     Raises TruncatedVideoError after the last sample of a file that was cut short.
     """
-    samples = Video(Path(path), input_fps).samples(lambda rgb: rgb, ahead=2)
-    return (Frame(time_s, rgb) for time_s, rgb in samples)
+    return Video(Path(path), input_fps).frames()
 
 
 class Video:
     """An opened file, to be sampled once."""
 
-    def __init__(self, path: Path, input_fps: float | None = None) -> None:
-        self._source = Source(path, input_fps)
+    def __init__(self, path: Path, input_fps: float | None = None, nvdec: bool = False) -> None:
+        self._source = Source(path, input_fps, nvdec)
         duration_s = self._source.stated_duration_s
         self.expected_samples = math.ceil(duration_s) if duration_s else None
 
-    def samples(
-        self, prepare: Callable[[Pixels], Pixels], ahead: int
-    ) -> Generator[tuple[float, Pixels], None, None]:
-        """Each sample's time and prepared picture, made on another thread."""
+    def frames(self) -> Iterator[Frame]:
+        """The full-size samples, decoded ahead on another thread."""
+        return prefetch(self._frames(), depth=2)
 
-        def prepared() -> Generator[tuple[float, Pixels], None, None]:
-            with closing(self._source):
-                converter = PictureConverter(self._source.bottom_field_first)
-                for second, frame in self._decode():
-                    yield float(second), prepare(converter.to_rgb(frame))
+    def batches(
+        self, recipe: Recipe, size: int
+    ) -> Generator[tuple[list[float], Pixels], None, None]:
+        """The times and preprocessed frames of up to `size` samples, made ahead likewise."""
 
-        return prefetch(prepared(), ahead)
+        def batches() -> Generator[tuple[list[float], Pixels], None, None]:
+            times, frames, truncated = [], [], None
+            try:
+                for frame in self._frames():
+                    times.append(frame.time_s)
+                    frames.append(recipe.apply(frame.rgb))
+                    if len(frames) == size:
+                        yield times, np.stack(frames)
+                        times, frames = [], []
+            except TruncatedVideoError as error:
+                truncated = error
+            if frames:
+                yield times, np.stack(frames)
+            if truncated:
+                raise truncated
+
+        return prefetch(batches(), depth=max(2, 8 // size))
+
+    def _frames(self) -> Generator[Frame, None, None]:
+        with closing(self._source):
+            converter = PictureConverter(self._source.bottom_field_first)
+            for second, frame in self._decode():
+                yield Frame(float(second), converter.to_rgb(frame))
 
     def _decode(self) -> Iterator[tuple[int, VideoFrame]]:
         source = self._source

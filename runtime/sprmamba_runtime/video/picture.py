@@ -9,16 +9,21 @@ from av.video.reformatter import VideoReformatter
 
 from sprmamba_runtime.arrays import Pixels
 
+# NVDEC interleaves the chroma planes, and FFmpeg converts those formats to RGB differently.
+_PLANAR = {"nv12": "yuv420p", "p010le": "yuv420p10le"}
+
 
 class PictureConverter:
     """Follows each frame's own size, depth, colour matrix and range."""
 
     def __init__(self, bottom_field_first: bool) -> None:
         self._first_field = int(bottom_field_first)
-        self._reformatter = VideoReformatter()
+        self._reformatter, self._to_planar = VideoReformatter(), VideoReformatter()
         self._orientation: tuple[int, int, int, int] | None = None
 
     def to_rgb(self, frame: VideoFrame) -> Pixels:
+        if planar := _PLANAR.get(frame.format.name):
+            frame = self._to_planar.reformat(frame, format=planar, threads=1)
         converted = self._reformatter.reformat(frame, format="rgb24", threads=1)
         rgb: Any = converted.to_ndarray()
         if converted is frame:  # the decoder may still refer to it, or it is sampled again

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import av
+from av.codec.hwaccel import HWAccel
 from av.stream import Discard, Disposition
 from av.video.stream import VideoStream
 
@@ -19,6 +20,7 @@ _log = logging.getLogger(__name__)
 
 LARGEST_PICTURE = 8192 * 8192  # pixels
 _TEXT_CODECS = ("ansi", "bintext", "idf", "xbin")  # FFmpeg would draw a text file as a video
+_NVDEC_CODECS = ("h264", "hevc", "vp9")  # their standards make every decoder give the same pixels
 _NO_TIMESTAMPS = 0x80  # AVFMT_NOTIMESTAMPS
 _BOTTOM_FIELD_FIRST = (3, 5)  # AV_FIELD_BB, AV_FIELD_BT
 
@@ -26,12 +28,14 @@ _BOTTOM_FIELD_FIRST = (3, 5)  # AV_FIELD_BB, AV_FIELD_BT
 class Source:
     """The file's video stream and its decoder."""
 
-    def __init__(self, path: Path, input_fps: float | None) -> None:
+    def __init__(self, path: Path, input_fps: float | None, nvdec: bool = False) -> None:
         if input_fps is not None and not 0.01 <= input_fps <= 1000:
             raise SprmError(f"the input frame rate is {input_fps}; it must be from 0.01 to 1000")
         self.path, self.can_reopen = path, path.is_file()
         self._reported: set[str] = set()
         self._open()
+        if nvdec and self.can_reopen and self.decoder.name in _NVDEC_CODECS:
+            self._try_nvdec()
         container, stream = self._container, self._stream
         self.bottom_field_first = self.decoder.field_order in _BOTTOM_FIELD_FIRST
         self.stated_duration_s = container.duration and container.duration / av.time_base
@@ -47,7 +51,14 @@ class Source:
             if input_fps is not None:
                 self.report("it has timestamps, which are used in place of the frame rate given")
 
-    def _open(self) -> None:
+    def _try_nvdec(self) -> None:
+        self.close()
+        try:
+            self._open(HWAccel("cuda", allow_software_fallback=True))
+        except (SprmError, RuntimeError, ValueError):  # no driver, or an FFmpeg without NVDEC
+            self._open()
+
+    def _open(self, hwaccel: HWAccel | None = None) -> None:
         if self.path.is_dir():
             raise SprmError(f"{self.path} is a folder; name the videos in it")
         # A playlist or a crafted name must not reach the network.
@@ -58,6 +69,7 @@ class Source:
                 options={"max_pixels": str(LARGEST_PICTURE)},
                 container_options=options,
                 metadata_errors="replace",
+                hwaccel=hwaccel,
             )
         except (av.FFmpegError, OSError) as error:
             raise SprmError(self._why_unreadable(error)) from error
@@ -66,7 +78,8 @@ class Source:
             if other.index != self._stream.index:
                 other.discard = Discard.all
         self.decoder = self._stream.codec_context
-        self.decoder.thread_type = av.codec.context.ThreadType.AUTO
+        if hwaccel is None:
+            self.decoder.thread_type = av.codec.context.ThreadType.AUTO
         self.reordered = False  # whether the timestamps read so far put packets in another order
         self.ends_damaged = False
 
@@ -116,6 +129,7 @@ class Source:
         return _fraction(fresh.framerate) if fresh.framerate else None
 
     def reopen(self) -> None:
+        """Start again, with the software decoder, which conceals and reports damage."""
         self.close()
         self._open()
 

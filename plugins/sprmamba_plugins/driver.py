@@ -1,0 +1,191 @@
+"""The little of the CUDA driver API that we use. All but `Gpu` needs a current context."""
+
+import ctypes
+import gc
+import math
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from sprmamba_plugins.host_build import KernelUnavailableError
+
+
+class CudaError(KernelUnavailableError):
+    """A driver call failed."""
+
+
+@cache
+def api() -> Any:
+    """The driver's bindings, once it is known that there is a GPU."""
+    try:
+        ctypes.CDLL("libcuda.so.1")  # first, since it is much quicker than the import
+    except OSError as error:
+        raise KernelUnavailableError(
+            "there is no NVIDIA driver; install one, or start the container with `--gpus all`"
+        ) from error
+    try:
+        from cuda.bindings import driver
+    except ImportError as error:
+        raise KernelUnavailableError(
+            "NVIDIA's cuda-bindings is missing; install the package with its `gpu` or "
+            "`tensorrt` extra"
+        ) from error
+    (status,) = driver.cuInit(0)
+    if status:
+        raise KernelUnavailableError(
+            f"the NVIDIA driver finds no usable GPU ({status.name}); check `nvidia-smi` and "
+            "CUDA_VISIBLE_DEVICES"
+        )
+    return driver
+
+
+def call(name: str, *arguments: Any) -> Any:
+    """Call a driver function, and return its result if it has one."""
+    status, *results = getattr(api(), name)(*arguments)
+    if status:
+        raise CudaError(f"{name} failed with {status.name}")
+    return results[0] if results else None
+
+
+def architecture(device: Any) -> str:
+    attribute = api().CUdevice_attribute
+    major = call(
+        "cuDeviceGetAttribute", attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device
+    )
+    minor = call(
+        "cuDeviceGetAttribute", attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device
+    )
+    return f"sm_{major}{minor}"
+
+
+class Gpu:
+    """The first visible GPU, on its primary context, which PyTorch and TensorRT use too."""
+
+    def __init__(self) -> None:
+        self._device = call("cuDeviceGet", 0)
+        self.name: str = call("cuDeviceGetName", 256, self._device).partition(b"\0")[0].decode()
+        self.arch = architecture(self._device)
+        version = call("cuDriverGetVersion")
+        self.cuda_version = f"{version // 1000}.{version % 1000 // 10}"
+        self._context = call("cuDevicePrimaryCtxRetain", self._device)
+
+    def current(self) -> AbstractContextManager[None]:
+        """Make it this thread's context for the block, then put back the caller's own."""
+        return _entered(self._context)
+
+
+@cache
+def gpu() -> Gpu:
+    return Gpu()
+
+
+def has_gpu() -> bool:
+    try:
+        gpu()
+    except KernelUnavailableError:
+        return False
+    return True
+
+
+@contextmanager
+def _entered(context: Any) -> Iterator[None]:
+    call("cuCtxPushCurrent", context)
+    try:
+        yield
+    finally:
+        call("cuCtxPopCurrent")
+
+
+def _release_with(owner: object, function: str, handle: Any) -> None:
+    def release(context: Any) -> None:
+        with suppress(CudaError), _entered(context):
+            call(function, handle)
+
+    weakref.finalize(owner, release, call("cuCtxGetCurrent")).atexit = False
+
+
+class Memory:
+    """Device memory, freed with this object."""
+
+    def __init__(self, size_bytes: int) -> None:
+        self.size_bytes = size_bytes
+        self.address = int(call("cuMemAlloc", size_bytes))
+        _release_with(self, "cuMemFree", self.address)
+
+
+class Mirror(Memory):
+    """Device memory with a twin, `host`, in pinned host memory."""
+
+    def __init__(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> None:
+        super().__init__(math.prod(shape) * np.dtype(dtype).itemsize)
+        self.host_address = int(call("cuMemHostAlloc", self.size_bytes, 0))
+        block = (ctypes.c_byte * self.size_bytes).from_address(self.host_address)
+        _release_with(block, "cuMemFreeHost", self.host_address)  # views of `host` keep it alive
+        self.host = np.ctypeslib.as_array(block).view(dtype).reshape(shape)
+        self.host[...] = 0
+        self.row_bytes = self.size_bytes // shape[0]
+
+
+class Queue:
+    """A CUDA stream. Work is only enqueued; `wait` finishes it."""
+
+    def __init__(self) -> None:
+        self.handle = int(call("cuStreamCreate", api().CUstream_flags.CU_STREAM_NON_BLOCKING))
+        _release_with(self, "cuStreamDestroy", self.handle)
+
+    def wait(self) -> None:
+        call("cuStreamSynchronize", self.handle)
+
+    def zeros(self, size_bytes: int) -> Memory:
+        memory = Memory(size_bytes)
+        call("cuMemsetD8Async", memory.address, 0, size_bytes, self.handle)
+        return memory
+
+    def constant(self, array: np.ndarray[Any, Any]) -> Memory:
+        """A copy of a contiguous array on the device."""
+        memory = Memory(array.nbytes)
+        call("cuMemcpyHtoDAsync", memory.address, array.ctypes.data, array.nbytes, self.handle)
+        self.wait()
+        return memory
+
+    def upload(self, mirror: Mirror, rows: int | None = None) -> None:
+        size = mirror.size_bytes if rows is None else rows * mirror.row_bytes
+        call("cuMemcpyHtoDAsync", mirror.address, mirror.host_address, size, self.handle)
+
+    def download(self, mirror: Mirror) -> None:
+        call(
+            "cuMemcpyDtoHAsync", mirror.host_address, mirror.address, mirror.size_bytes, self.handle
+        )
+
+    def copy(self, to: int, source: int, size_bytes: int) -> None:
+        call("cuMemcpyDtoDAsync", to, source, size_bytes, self.handle)
+
+    def capture(self, work: Callable[[], None]) -> Callable[[], None]:
+        """Run `work` once, then record it as a CUDA graph. Returns a function that replays it."""
+        work()  # libraries do their lazy set-up on the first call, which a capture forbids
+        self.wait()
+        collecting = gc.isenabled()
+        gc.disable()  # freeing some other object's device memory would end the capture
+        try:
+            mode = api().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+            call("cuStreamBeginCapture", self.handle, mode)
+            try:
+                work()
+            finally:
+                graph = call("cuStreamEndCapture", self.handle)
+        finally:
+            if collecting:
+                gc.enable()
+        executable = call("cuGraphInstantiate", graph, 0)
+        call("cuGraphDestroy", graph)
+
+        def replay(_keeps_alive: object = work) -> None:
+            call("cuGraphLaunch", executable, self.handle)
+
+        _release_with(replay, "cuGraphExecDestroy", executable)
+        return replay

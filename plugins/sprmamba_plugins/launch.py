@@ -1,0 +1,106 @@
+"""Launching the kernels on device addresses.
+
+Making a launcher compiles and loads its kernel into the current context. Calling it only enqueues:
+it neither allocates nor synchronises, so a CUDA graph can record it.
+"""
+
+import ctypes
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from sprmamba_plugins.driver import api, architecture, call
+from sprmamba_plugins.layout import PANEL, StepSizes
+from sprmamba_plugins.nvrtc import THREADS, cubin
+
+_SEAL = 0x5350524D616D6261  # as in kernels/state_handle.h
+MOST_SCAN_STATES = 384  # what fits in the 48 KiB of shared memory that every GPU grants
+
+
+def state_handle(address: int) -> tuple[int, int]:
+    """The two int64 values that pass a stream's state to a kernel."""
+    return address, address ^ _SEAL
+
+
+@cache
+def _module(context: int, source: str, sizes: StepSizes | None) -> Any:
+    return call("cuModuleLoadData", cubin(source, architecture(call("cuCtxGetDevice")), sizes))
+
+
+class _Kernel:
+    def __init__(self, source: str, function: str, sizes: StepSizes | None = None) -> None:
+        module = _module(int(call("cuCtxGetCurrent")), source, sizes)
+        self.function = call("cuModuleGetFunction", module, function.encode())
+        self._block = (THREADS[source], 1, 1)
+
+    def __call__(
+        self,
+        grid: tuple[int, int],
+        shared_bytes: int,
+        stream: int,
+        addresses: Sequence[int],
+        integers: Sequence[int] = (),
+    ) -> None:
+        if all(grid):
+            types = (ctypes.c_ulonglong,) * len(addresses) + (ctypes.c_int,) * len(integers)
+            arguments = (*addresses, *integers), types
+            call(
+                "cuLaunchKernel",
+                self.function,
+                *grid,
+                1,
+                *self._block,
+                shared_bytes,
+                stream,
+                arguments,
+                0,
+            )
+
+
+class FusedStepLauncher:
+    def __init__(self, sizes: StepSizes) -> None:
+        self._kernel = _Kernel("fused_step", "fused_step", sizes)
+        self._shared_bytes = 4 * sizes.scratch_floats
+        limit = api().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        call("cuFuncSetAttribute", self._kernel.function, limit, self._shared_bytes)
+
+    def __call__(
+        self, weights: int, handles: int, features: int, probabilities: int, cases: int, stream: int
+    ) -> None:
+        """One frame of each of `cases` streams, whose states must all differ.
+
+        `weights` holds `pack_weights`' array and `handles` is int64 (cases, 2). Each state is
+        `sizes.state_floats` floats, zero at the start of a case.
+        """
+        addresses = weights, handles, features, probabilities
+        self._kernel((cases, 1), self._shared_bytes, stream, addresses)
+
+
+class ScanLauncher:
+    def __init__(self) -> None:
+        self._kernels = [_Kernel("selective_scan", f"selective_scan_fp{bits}") for bits in (32, 16)]
+
+    def __call__(
+        self, addresses: Sequence[int], shape: Sequence[int], states: int, half: bool, stream: int
+    ) -> None:
+        """`addresses` are x, dt, A, B, C, D, h, then y and the new h; `shape` is x's.
+
+        With `half`, x, dt, B, C and y are float16. The rest is always float32.
+        """
+        batch, length, channels = shape
+        if states > MOST_SCAN_STATES:
+            raise ValueError(f"the state size is {states}; the limit is {MOST_SCAN_STATES}")
+        grid = batch, math.ceil(channels / PANEL)
+        self._kernels[half](grid, 8 * states * PANEL, stream, addresses, (length, channels, states))
+
+
+class MoveLauncher:
+    def __init__(self) -> None:
+        self._kernel = _Kernel("move_state", "move_state_kernel")
+
+    def __call__(
+        self, table: int, rows: int, handle: int, tensors: int, write: bool, stream: int
+    ) -> None:
+        """`StateMoves.read` or `.write`, given that plan's table on the device."""
+        self._kernel((rows, 1), 0, stream, (table, handle, tensors), (int(write),))

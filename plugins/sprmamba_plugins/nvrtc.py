@@ -1,0 +1,93 @@
+"""Compiles the kernel source for a GPU. It needs NVRTC, but no GPU and no CUDA toolkit."""
+
+import re
+from typing import Any
+
+from sprmamba_plugins.cache import CacheEntry
+from sprmamba_plugins.host_build import KERNELS, KernelUnavailableError, source_digest
+from sprmamba_plugins.layout import StepSizes
+
+# Each source file's threads per block. The scan's are one team per Vec of a panel.
+THREADS = {"fused_step": 256, "selective_scan": 32, "move_state": 256}
+
+_PAPER_SIZES = StepSizes(8, 2048, 64, 32, 4, 9, 64, 64, 256, 1, 1, 16, 4)
+
+
+def compile_kernels(arch: str, sizes: StepSizes = _PAPER_SIZES) -> dict[str, bytes]:
+    """The cubins for an architecture such as "sm_87", by name. The fused step is for `sizes`."""
+    return {name: cubin(name, arch, sizes if name == "fused_step" else None) for name in THREADS}
+
+
+def cubin(name: str, arch: str, sizes: StepSizes | None) -> bytes:
+    """Machine code, since PTX from a newer NVRTC does not load on an older driver."""
+    entry = CacheEntry("cubin", name, _options(name, arch, sizes), source_digest(), nvrtc_version())
+    return entry.get(lambda: compile_source(name, arch, sizes)[0])
+
+
+def nvrtc_version() -> str:
+    return "{}.{}".format(*_call("nvrtcVersion"))
+
+
+def compile_source(name: str, arch: str, sizes: StepSizes | None, *extra: str) -> tuple[bytes, str]:
+    """A fresh cubin and the compiler's log."""
+    headers = sorted(KERNELS.glob("*.h"))
+    (program,) = _call(
+        "nvrtcCreateProgram",
+        (KERNELS / f"{name}.cu").read_bytes(),
+        f"{name}.cu".encode(),
+        len(headers),
+        [header.read_bytes() for header in headers],
+        [header.name.encode() for header in headers],
+    )
+    try:
+        options = [option.encode() for option in (*_options(name, arch, sizes), *extra)]
+        (status,) = _nvrtc().nvrtcCompileProgram(program, len(options), options)
+        log = _fetch("ProgramLog", program).decode().strip("\0\n")
+        if status:
+            raise KernelUnavailableError(
+                f"NVRTC {nvrtc_version()} cannot compile for {arch}: {log}"
+            )
+        return _fetch("CUBIN", program), log
+    finally:
+        _call("nvrtcDestroyProgram", program)
+
+
+def _options(name: str, arch: str, sizes: StepSizes | None) -> list[str]:
+    if not re.fullmatch(r"sm_\d+[a-z]?", arch):
+        raise ValueError(f"the architecture is {arch!r}; it must be like 'sm_87'")
+    options = [f"--gpu-architecture={arch}", "--std=c++17", "--device-as-default-execution-space"]
+    options.append(f"-DTHREADS={THREADS[name]}")
+    if sizes:
+        options.append("-DSIZES=" + ",".join(map(str, sizes.as_array())))
+    return options
+
+
+def _fetch(what: str, program: Any) -> bytes:
+    buffer = bytes(*_call(f"nvrtcGet{what}Size", program))  # the binding fills it in place
+    _call(f"nvrtcGet{what}", program, buffer)
+    return buffer
+
+
+def _nvrtc() -> Any:
+    try:
+        from cuda.bindings import nvrtc
+    except ImportError as error:
+        raise KernelUnavailableError(
+            "NVIDIA's cuda-bindings is missing; install the package with its `gpu` or "
+            "`tensorrt` extra"
+        ) from error
+    return nvrtc
+
+
+def _call(name: str, *arguments: Any) -> list[Any]:
+    function = getattr(_nvrtc(), name)
+    try:
+        status, *results = function(*arguments)
+    except RuntimeError as error:
+        raise KernelUnavailableError(
+            "the NVRTC library does not load; `pip install 'cuda-bindings[all]'`, or on Jetson "
+            "install the cuda-bindings release of JetPack's CUDA version"
+        ) from error
+    if status:
+        raise KernelUnavailableError(f"{name} failed with {status.name}")
+    return list(results)

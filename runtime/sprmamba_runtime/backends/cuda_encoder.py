@@ -1,0 +1,58 @@
+"""The backbone graph on ONNX Runtime's CUDA provider."""
+
+from typing import Any
+
+import numpy as np
+
+from sprmamba_plugins.driver import Queue
+from sprmamba_runtime.backends.onnx_session import import_onnxruntime
+from sprmamba_runtime.backends.protocols import Enqueue
+from sprmamba_runtime.bundle import BACKBONE_GRAPH, Bundle
+from sprmamba_runtime.errors import BackendUnavailableError
+
+_PROVIDER = "CUDAExecutionProvider"
+
+
+def import_onnxruntime_gpu() -> Any:
+    onnxruntime = import_onnxruntime("gpu")
+    if _PROVIDER not in onnxruntime.get_available_providers():
+        raise BackendUnavailableError(
+            "this ONNX Runtime is built for the CPU; `pip uninstall onnxruntime onnxruntime-gpu`, "
+            "then install the package with its `gpu` extra"
+        )
+    return onnxruntime
+
+
+class CudaEncoder:
+    capturable = False  # a run may allocate
+
+    def __init__(self, bundle: Bundle, queue: Queue) -> None:
+        onnxruntime = import_onnxruntime_gpu()
+        if hasattr(onnxruntime, "preload_dlls"):  # from 1.21: finds the CUDA and cuDNN wheels
+            onnxruntime.preload_dlls()
+        options = {"user_compute_stream": str(queue.handle), "use_tf32": "0"}
+        self._session = onnxruntime.InferenceSession(
+            bundle.folder / BACKBONE_GRAPH, providers=[(_PROVIDER, options)]
+        )
+        # A provider that cannot start, or fails later, is replaced by the CPU's without an error.
+        self._session.disable_fallback()
+        if _PROVIDER not in self._session.get_providers():
+            raise BackendUnavailableError(
+                "ONNX Runtime's CUDA provider does not start; install the CUDA and cuDNN "
+                "libraries that it is built for: `pip install 'onnxruntime-gpu[cuda,cudnn]'`"
+            )
+        self._run_options = onnxruntime.RunOptions()
+        self._run_options.add_run_config_entry("disable_synchronize_execution_providers", "1")
+        self._side, self._size = bundle.card.recipe.size, bundle.sizes.feature_size
+
+    def bind(self, frames: int, features: int, batch: int) -> Enqueue:
+        binding = self._session.io_binding()
+        binding.bind_input(
+            "frames", "cuda", 0, np.uint8, [batch, self._side, self._side, 3], frames
+        )
+        binding.bind_output("features", "cuda", 0, np.float32, [batch, self._size], features)
+
+        def enqueue() -> None:
+            self._session.run_with_iobinding(binding, self._run_options)
+
+        return enqueue

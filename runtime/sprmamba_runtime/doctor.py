@@ -1,0 +1,49 @@
+"""`sprm-run --doctor`: what this machine has, and which back ends it can run."""
+
+import platform
+from collections.abc import Callable
+from importlib.metadata import PackageNotFoundError, version
+
+from sprmamba_plugins.driver import gpu
+from sprmamba_plugins.host import usable_instruction_sets
+from sprmamba_plugins.host_build import KernelUnavailableError
+from sprmamba_plugins.nvrtc import nvrtc_version
+from sprmamba_runtime import __version__, backends
+from sprmamba_runtime.backends.onnx_session import import_onnxruntime
+from sprmamba_runtime.backends.trt.builder import import_tensorrt
+from sprmamba_runtime.errors import BackendUnavailableError
+
+_FACTS: dict[str, Callable[[], str]] = {
+    "sprmamba": lambda: __version__,
+    "System": lambda: (
+        f"{platform.system()} {platform.machine()}, Python {platform.python_version()}"
+    ),
+    "CPU kernel": lambda: usable_instruction_sets()[-1],
+    "Driver": lambda: f"for CUDA {gpu().cuda_version}",
+    "GPU": lambda: f"{gpu().name} ({gpu().arch})",
+    "cuda-bindings": lambda: version("cuda-bindings"),
+    "NVRTC": nvrtc_version,
+    "TensorRT": lambda: import_tensorrt().__version__,
+    "ONNX Runtime": lambda: f"{(m := import_onnxruntime()).__version__} ({m.get_device()})",
+    "PyAV": lambda: version("av"),
+}
+
+
+def report() -> str:
+    lines = []
+    for title, fact in _FACTS.items():
+        try:
+            found = fact()
+        except (BackendUnavailableError, KernelUnavailableError, PackageNotFoundError):
+            found = "none"
+        lines.append(f"{title:15}{found}")
+    lines.append("")
+    for name in backends.BACKENDS:
+        try:
+            backends.check_available(name)
+        except BackendUnavailableError as error:
+            lines.append(f"{name:15}no: {error.__cause__}")
+        else:
+            lines.append(f"{name:15}yes")
+    lines.append("\nTo prove them on a model, run `sprm-export verify DIR`.")
+    return "\n".join(lines)

@@ -1,0 +1,90 @@
+"""What can be checked of the GPU path without one: its graphs, FP16, and its refusals."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from onnx.reference import ReferenceEvaluator
+
+from sprmamba_export.build import build_bundle
+from sprmamba_export.reference import TorchEncoder
+from sprmamba_export.torch_gpu import for_inference
+from sprmamba_runtime import SprmError
+from sprmamba_runtime.backends.trt.builder import without_functions
+from sprmamba_runtime.backends.trt.engines import engine_entry
+from sprmamba_runtime.bundle import BACKBONE_GRAPH, SELF_TEST, STEP_GRAPH, Bundle
+from sprmamba_runtime.self_test import SelfTest, check_end_to_end, check_features
+from tests.rtx import engine_size
+
+
+@pytest.fixture(scope="module")
+def half_bundle(checkpoint, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("half") / "model"
+    trained = replace(checkpoint, card=replace(checkpoint.card, training="trained"))
+    report = build_bundle(trained, folder, precision="fp16", backend="cpu")
+    assert [check.measure for check in report["cpu"]] == ["error", "cosine", "agreement"]
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("which", "kind"), [("bundle", "backbone"), ("half_bundle", "backbone"), ("bundle", "bodies")]
+)
+def test_tensorrt_rtx_builds_every_graph(request, which, kind):
+    assert engine_size(request.getfixturevalue(which), kind) > 10_000
+
+
+def test_stripping_the_bodies_changes_nothing_else(bundle):
+    graph = (bundle / STEP_GRAPH).read_bytes()
+    expected = onnx.load_from_string(graph)
+    del expected.functions[0]
+    assert onnx.load_from_string(without_functions(graph)) == expected
+
+
+def test_engines_are_keyed_by_their_graph_and_machine(bundle, half_bundle):
+    def path(folder, kind, *machine):
+        return engine_entry(Bundle.open(folder), kind, machine).path
+
+    paths = [path(bundle, kind, "Orin", "10.3") for kind in ("backbone", "fused", "scan")]
+    paths += [path(bundle, "backbone", "Orin", "10.7"), path(bundle, "backbone", "H100", "10.3")]
+    assert len({*paths, path(half_bundle, "backbone", "Orin", "10.3")}) == 6
+    assert path(half_bundle, "fused", "Orin", "10.3") == paths[1]
+
+
+def test_fp16_is_typed_in_the_graph_and_survives_black_white_and_saturated_frames(half_bundle):
+    model = onnx.load(half_bundle / BACKBONE_GRAPH)
+    onnx.checker.check_model(model, full_check=True)
+    weights = {tensor.name: tensor.data_type for tensor in model.graph.initializer}
+    convolutions = [node for node in model.graph.node if node.op_type == "Conv"]
+    assert {weights[node.input[1]] for node in convolutions} == {onnx.TensorProto.FLOAT16}
+    # Unlike ONNX Runtime on a CPU, this evaluator rounds every result to float16.
+    test = SelfTest.load(half_bundle / SELF_TEST)
+    assert {0, 255} <= {frame.mean() for frame in test.frames}
+    (found,) = ReferenceEvaluator(model).run(None, {"frames": test.frames})
+    assert found.dtype == np.float32
+    assert check_features("", Bundle.open(half_bundle), found, test.frame_features).passed
+
+
+def test_the_fp16_limits_catch_other_answers(half_bundle):
+    bundle, ones = Bundle.open(half_bundle), np.eye(50, dtype=np.float32)
+    assert not check_features("", bundle, ones + 0.03, ones).passed
+    assert not check_features("", bundle, ones * np.nan, ones).passed
+    assert not check_end_to_end("", bundle, ones[[1, *range(1, 50)]], ones)[0].passed
+
+
+def test_a_backbone_that_would_overflow_fp16_is_refused(checkpoint, tmp_path):
+    loud = copy.deepcopy(checkpoint)
+    loud.backbone.net.bn1.bias.data += 1e5
+    with pytest.raises(SprmError, match="too much for fp16"):
+        build_bundle(loud, tmp_path / "m", precision="fp16")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("half", "tolerance"), [(False, 1e-5), (True, 1e-2)])
+def test_the_pytorch_gpu_backbone_folds_its_norms(checkpoint, bundle, half, tolerance):
+    test, folded = SelfTest.load(bundle / SELF_TEST), for_inference(checkpoint.backbone, half)
+    assert not any(isinstance(module, torch.nn.BatchNorm2d) for module in folded.modules())
+    found = TorchEncoder(folded).encode(test.frames)
+    assert np.abs(found - test.frame_features).max() < tolerance * test.frame_features.max()

@@ -1,0 +1,47 @@
+import re
+
+import pytest
+
+from sprmamba.model import Settings
+from sprmamba_plugins import compile_kernels, nvrtc
+from sprmamba_plugins.host_build import KernelUnavailableError
+from tests.models import kernel_inputs, spread_model
+
+pytest.importorskip("cuda.bindings.nvrtc")
+
+
+@pytest.mark.parametrize("arch", ["sm_87", "sm_89", "sm_90", "sm_110", "sm_120"])
+def test_every_kernel_compiles_without_spills_or_warnings(arch):
+    sizes, _ = kernel_inputs(spread_model(Settings()))
+    assert sizes == nvrtc._PAPER_SIZES
+    for name in nvrtc.THREADS:
+        _, log = nvrtc.compile_source(name, arch, sizes, "--ptxas-options=-v", "--no-cache")
+        assert set(re.findall(r"(\d+) bytes (?:spill|stack)", log)) == {"0"}, log
+        assert "warning" not in log
+
+
+def test_cubins_are_cached_by_their_sizes_and_a_damaged_one_is_made_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("SPRM_CACHE", str(tmp_path))
+    sizes, _ = kernel_inputs(spread_model())
+    cubins = compile_kernels("sm_87", sizes)
+    assert set(cubins) == {"fused_step", "selective_scan", "move_state"}
+    assert all(cubin.startswith(b"\x7fELF") for cubin in cubins.values())
+    assert compile_kernels("sm_87")["fused_step"] != cubins["fused_step"]
+    with monkeypatch.context() as patch:
+        patch.delattr(nvrtc, "compile_source")
+        assert compile_kernels("sm_87", sizes) == cubins
+    for file in tmp_path.iterdir():
+        file.write_bytes(file.read_bytes()[:-100])
+    assert compile_kernels("sm_87", sizes) == cubins
+
+
+def test_an_unwritable_cache_is_reported_and_does_no_harm(tmp_path, monkeypatch, caplog):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("SPRM_CACHE", str(tmp_path / "file"))
+    assert nvrtc.cubin("move_state", "sm_90", None).startswith(b"\x7fELF")
+    assert "SPRM_CACHE" in caplog.text
+
+
+def test_an_unknown_architecture_is_named():
+    with pytest.raises(KernelUnavailableError, match="sm_12"):
+        compile_kernels("sm_12")
