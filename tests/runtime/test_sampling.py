@@ -22,7 +22,7 @@ OPEN_GROUPS = {"g": "17", "x264-params": "open-gop=1:b-adapt=0:bframes=3:scenecu
 
 def assert_equals_a_full_decode(path):
     source = Source(path, None)
-    converter = PictureConverter(source.bottom_field_first)
+    converter = PictureConverter()
     full = [
         (k, zlib.crc32(converter.to_rgb(f))) for k, f in decode_all(source, Timeline(source, None))
     ]

@@ -44,5 +44,5 @@ def test_asking_for_nvdec_gives_the_same_frames_whether_or_not_it_is_there(tmp_p
 def test_nvdecs_pixel_formats_give_the_same_picture(planar, interleaved):
     noise = np.random.default_rng(0).integers(0, 256, (64, 96, 3), np.uint8)
     frame = av.VideoFrame.from_ndarray(noise, format="rgb24").reformat(format=planar)
-    found = PictureConverter(False).to_rgb(frame.reformat(format=interleaved))
-    assert np.array_equal(found, PictureConverter(False).to_rgb(frame))
+    found = PictureConverter().to_rgb(frame.reformat(format=interleaved))
+    assert np.array_equal(found, PictureConverter().to_rgb(frame))

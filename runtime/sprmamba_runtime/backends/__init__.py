@@ -41,10 +41,16 @@ def on_gpu(
     temporal: Callable[[Bundle, Queue], DeviceTemporal],
 ) -> Loader:
     def load(bundle: Bundle, backbone: bool) -> Pipeline:
-        with gpu().current():
-            queue = Queue()
-            step = temporal(bundle, queue)
-            return GpuPipeline(bundle, queue, encoder(bundle, queue) if backbone else None, step)
+        try:
+            with gpu().current():
+                queue = Queue()
+                step = temporal(bundle, queue)
+                frames = encoder(bundle, queue) if backbone else None
+                return GpuPipeline(bundle, queue, frames, step)
+        except (SprmError, KernelUnavailableError):
+            raise
+        except Exception as error:  # the GPU libraries' errors have no narrower common base
+            raise BackendUnavailableError(f"{type(error).__name__}: {error}") from error
 
     return load
 

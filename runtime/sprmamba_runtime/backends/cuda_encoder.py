@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sprmamba_plugins.driver import Queue
+from sprmamba_plugins.driver import CudaError, Queue
 from sprmamba_runtime.backends.onnx_session import import_onnxruntime
 from sprmamba_runtime.backends.protocols import Enqueue
 from sprmamba_runtime.bundle import BACKBONE_GRAPH, Bundle
@@ -53,6 +53,9 @@ class CudaEncoder:
         binding.bind_output("features", "cuda", 0, np.float32, [batch, self._size], features)
 
         def enqueue() -> None:
-            self._session.run_with_iobinding(binding, self._run_options)
+            try:
+                self._session.run_with_iobinding(binding, self._run_options)
+            except RuntimeError as error:
+                raise CudaError(f"ONNX Runtime: {error}") from error
 
         return enqueue

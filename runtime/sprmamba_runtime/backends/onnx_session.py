@@ -1,5 +1,7 @@
 """ONNX Runtime sessions on the CPU."""
 
+import ctypes
+import platform
 from pathlib import Path
 from typing import Any
 
@@ -23,4 +25,7 @@ def open_session(graph: Path | bytes, threads: int) -> Any:
     options.intra_op_num_threads = threads
     # Threads that spin between frames would take the cores that the decoder needs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    if platform.libc_ver()[0] == "glibc":  # loading leaves 150 MB of freed weights resident
+        ctypes.CDLL(None).malloc_trim(0)
+    return session

@@ -72,7 +72,7 @@ class Video:
 
     def _frames(self) -> Generator[Frame, None, None]:
         with closing(self._source):
-            converter = PictureConverter(self._source.bottom_field_first)
+            converter = PictureConverter()
             for second, frame in self._decode():
                 yield Frame(float(second), converter.to_rgb(frame))
 

@@ -16,8 +16,7 @@ _PLANAR = {"nv12": "yuv420p", "p010le": "yuv420p10le"}
 class PictureConverter:
     """Follows each frame's own size, depth, colour matrix and range."""
 
-    def __init__(self, bottom_field_first: bool) -> None:
-        self._first_field = int(bottom_field_first)
+    def __init__(self) -> None:
         self._reformatter, self._to_planar = VideoReformatter(), VideoReformatter()
         self._orientation: tuple[int, int, int, int] | None = None
 
@@ -29,17 +28,17 @@ class PictureConverter:
         if converted is frame:  # the decoder may still refer to it, or it is sampled again
             rgb = rgb.copy()
         if frame.interlaced_frame and frame.height > 2:
-            _keep_field(rgb, self._first_field)
+            _keep_top_field(rgb)
         if self._orientation is None:
             self._orientation = _display_matrix(frame)
         return np.ascontiguousarray(_upright(rgb, *self._orientation))
 
 
-def _keep_field(rgb: Pixels, parity: int) -> None:
-    """Replace the other field, shot at a later moment, by the mean of the lines around it."""
-    kept = rgb[parity::2]
-    rgb[parity + 1 : -1 : 2] = cv2.addWeighted(kept[:-1], 0.5, kept[1:], 0.5, 0)
-    rgb[0], rgb[-1] = kept[0], kept[-1]
+def _keep_top_field(rgb: Pixels) -> None:
+    """Replace the other field, shot at another moment, by the mean of the lines around it."""
+    kept = rgb[::2]
+    rgb[1:-1:2] = cv2.addWeighted(kept[:-1], 0.5, kept[1:], 0.5, 0)
+    rgb[-1] = kept[-1]
 
 
 def _display_matrix(frame: VideoFrame) -> tuple[int, int, int, int]:

@@ -64,6 +64,7 @@ class SelectiveDecoder:
         self.last_second = -1
         self.restart_packet = 0
 
+        self._interlaced = False
         self._unsent: deque[_Picture] = deque()
         self._entry: _Picture | None = None  # the keyframe last jumped to
         self._awaited: deque[tuple[int | None, _Picture]] = deque()  # None: a check, not a sample
@@ -122,7 +123,7 @@ class SelectiveDecoder:
                 break
         _require(bool(frames) and frames[0].pts is not None and self._stamps_are_display_times())
         self._decoder.flush_buffers()
-        self.origin = frames[0].pts
+        self.origin, self._interlaced = frames[0].pts, frames[0].interlaced_frame
         return head
 
     def _stamps_are_display_times(self) -> bool:
@@ -131,7 +132,7 @@ class SelectiveDecoder:
 
     def _pictures(self, packets: Iterator["av.Packet[VideoStream]"]) -> Iterator[_Picture]:
         rate = self._decoder.framerate
-        has_fields = self._decoder.name == "h264" and self._decoder.field_order > 1 and rate
+        has_fields = self._decoder.name == "h264" and self._interlaced and rate
         longest_field = 0.75 / float(rate) / self._source.time_base if has_fields else 0
         first_field = None
         for number, packet in enumerate(packets):

@@ -22,7 +22,6 @@ LARGEST_PICTURE = 8192 * 8192  # pixels
 _TEXT_CODECS = ("ansi", "bintext", "idf", "xbin")  # FFmpeg would draw a text file as a video
 _NVDEC_CODECS = ("h264", "hevc", "vp9")  # their standards make every decoder give the same pixels
 _NO_TIMESTAMPS = 0x80  # AVFMT_NOTIMESTAMPS
-_BOTTOM_FIELD_FIRST = (3, 5)  # AV_FIELD_BB, AV_FIELD_BT
 
 
 class Source:
@@ -37,7 +36,6 @@ class Source:
         if nvdec and self.can_reopen and self.decoder.name in _NVDEC_CODECS:
             self._try_nvdec()
         container, stream = self._container, self._stream
-        self.bottom_field_first = self.decoder.field_order in _BOTTOM_FIELD_FIRST
         self.stated_duration_s = container.duration and container.duration / av.time_base
         # Without timestamps, frames are counted, and the time base is one frame.
         self.counted = bool(container.format.flags & _NO_TIMESTAMPS) or (
