@@ -30,6 +30,7 @@ SMALL = Settings(
     mlp_ratio=3,
     state_size=5,
     conv_width=3,
+    norm_epsilon=1e-3,
 )
 LABELS = ("start", "=1+1", 'a, "b"', "Präparation", "end")
 
@@ -45,9 +46,8 @@ def spread_model(settings=SMALL, seed=0, **changes):
 def kernel_inputs(model, **changes):
     sizes = StepSizes(**{f.name: getattr(model.settings, f.name) for f in fields(StepSizes)})
     sizes = replace(sizes, **changes)
-    return sizes, pack_weights(
-        sizes, {k: tensor.numpy() for k, tensor in model.state_dict().items()}
-    )
+    weights = {name: tensor.numpy() for name, tensor in model.state_dict().items()}
+    return sizes, pack_weights(sizes, weights, model.settings.norm_epsilon)
 
 
 def scan_case(batch, length, channels, states, dtype=torch.float32):

@@ -76,9 +76,10 @@ def aligned_zeros(floats: int) -> Floats:
     return block[start : start + floats]
 
 
-def pack_weights(sizes: StepSizes, weights: Mapping[str, Floats]) -> Floats:
+def pack_weights(sizes: StepSizes, weights: Mapping[str, Floats], norm_epsilon: float) -> Floats:
     """Lay out the PyTorch model's state dict. Raises ValueError if it does not fit `sizes`."""
-    parts = [_panels(matrix) for matrix in _Packer(sizes, weights).model()]
+    matrices = [np.array([norm_epsilon], np.float32), *_Packer(sizes, weights).model()]
+    parts = [_panels(matrix) for matrix in matrices]
     return np.concatenate(parts, out=aligned_zeros(sum(map(len, parts))))
 
 

@@ -81,7 +81,9 @@ class Bundle:
     def packed_weights(self) -> Floats:
         """The temporal model's, as the fused step reads them."""
         try:
-            return pack_weights(self.sizes, load_file(self.folder / WEIGHTS))
+            return pack_weights(
+                self.sizes, load_file(self.folder / WEIGHTS), self.settings["norm_epsilon"]
+            )
         except ValueError as error:
             raise damaged(self.folder, error) from error
 

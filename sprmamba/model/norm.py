@@ -3,25 +3,25 @@
 import torch
 from torch import Tensor
 
-EPSILON = 1e-5
 
-
-def instance_norm(x: Tensor, causal: bool) -> Tensor:
+def instance_norm(x: Tensor, causal: bool, epsilon: float) -> Tensor:
     """Normalise each channel of x (batch, T, C).
 
     Causal statistics cover the frames up to this one and a pseudo-frame of mean 0, variance 1.
     """
     if not causal:
         variance, mean = torch.var_mean(x, 1, correction=0, keepdim=True)
-        return (x - mean) * torch.rsqrt(variance + EPSILON)
+        return (x - mean) * torch.rsqrt(variance + epsilon)
     wide = x.double()  # the difference of two long sums needs more than float32
     count = torch.arange(2, x.shape[1] + 2, dtype=wide.dtype, device=x.device)[:, None]
     mean = wide.cumsum(1) / count
     variance = (1 + wide.square().cumsum(1)) / count - mean.square()
-    return ((wide - mean) * torch.rsqrt(variance + EPSILON)).to(x.dtype)
+    return ((wide - mean) * torch.rsqrt(variance + epsilon)).to(x.dtype)
 
 
-def instance_norm_step(x: Tensor, moments: Tensor, count: Tensor) -> tuple[Tensor, Tensor]:
+def instance_norm_step(
+    x: Tensor, moments: Tensor, count: Tensor, epsilon: float
+) -> tuple[Tensor, Tensor]:
     """Normalise one frame x (1, C), the last of `count` with the pseudo-frame.
 
     moments (1, 4C) holds Welford's mean and sum of squares, each with the remainder that float32
@@ -33,7 +33,7 @@ def instance_norm_step(x: Tensor, moments: Tensor, count: Tensor) -> tuple[Tenso
     centred = delta - shift
     mean, mean_rest = _accumulate(mean, mean_rest, shift)
     squares, squares_rest = _accumulate(squares, squares_rest, delta * centred)
-    normed = centred / torch.sqrt((1 + squares) / count + EPSILON)
+    normed = centred / torch.sqrt((1 + squares) / count + epsilon)
     return normed, torch.cat([mean, mean_rest, squares, squares_rest], -1)
 
 

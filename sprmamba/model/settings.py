@@ -36,6 +36,9 @@ class Settings:
     mlp_ratio: int = 1
     state_size: int = 16
     conv_width: int = 4
+    # Added to the instance norms' variance. It caps their gain where a channel hardly changes,
+    # which would otherwise amplify rounding errors from block to block.
+    norm_epsilon: float = 0.1
     dropout: float = 0.1
     causal: bool = True
 
@@ -48,6 +51,8 @@ class Settings:
             raise ValueError(
                 f"the widths are {self.first_width} and {self.width}; both must be multiples of 4"
             )
+        if not 0 < self.norm_epsilon <= 1:
+            raise ValueError(f"norm_epsilon is {self.norm_epsilon!r}; it must be above 0, up to 1")
         if not 0 <= self.dropout < 1:
             raise ValueError(f"dropout is {self.dropout!r}; it must be at least 0 and below 1")
 

@@ -23,6 +23,7 @@ class SRTM(nn.Module):
     def __init__(self, settings: Settings, width: int, sampling: Sampling, span: int) -> None:
         super().__init__()
         self.causal, self.sampling, self.span = settings.causal, sampling, span
+        self.epsilon = settings.norm_epsilon
         inner, hidden, N = settings.expand * width, settings.mlp_ratio * width, settings.state_size
         rank = math.ceil(width / 16)
         self.branch_sizes = [width // 4, width // 4, width // 2]
@@ -52,7 +53,9 @@ class SRTM(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """x is (batch, T, C)."""
         batch, frames, _ = x.shape
-        gate, u, q, k, v = self._branches(self.sampling.split(instance_norm(x, self.causal)))
+        gate, u, q, k, v = self._branches(
+            self.sampling.split(instance_norm(x, self.causal, self.epsilon))
+        )
         u = self.conv(F.pad(u.mT, (self.conv.kernel_size[0] - 1, 0))).mT
         y, _ = self._scan(u, u.new_zeros(len(u), *self.A_log.shape))
         if self.causal:
@@ -62,20 +65,22 @@ class SRTM(nn.Module):
             real[..., 0] = True  # a sequence of padding alone must still attend to something
             attended = F.scaled_dot_product_attention(q, k, v, real)
         mixed = self.sampling.join(self._merge(gate, y, attended), batch, frames)
-        return self._mlp(instance_norm(self.beta * x + mixed, self.causal))
+        return self._mlp(instance_norm(self.beta * x + mixed, self.causal, self.epsilon))
 
     def step(
         self, x: Tensor, count: Tensor, position: Position, cache: MixerCache
     ) -> tuple[Tensor, MixerCache]:
         """x is (1, C). Changes nothing; returns the output and the new entries of the state."""
-        normed, norm_in = instance_norm_step(x, cache.norm_in, count)
+        normed, norm_in = instance_norm_step(x, cache.norm_in, count, self.epsilon)
         gate, u, q, k, v = self._branches(normed[:, None])  # each (1, 1, ...)
         recent = torch.cat([cache.conv * position.carry, u], 1)
         y, scan = self._scan(self.conv(recent.mT).mT, cache.scan * position.carry)
         scores = q @ torch.cat([cache.keys, k], 1).mT / math.sqrt(q.shape[-1])
         weights = torch.where(position.visible, scores, -math.inf).softmax(-1)
         mixed = self._merge(gate, y, weights @ torch.cat([cache.values, v], 1))[:, 0]
-        normed, norm_out = instance_norm_step(self.beta * x + mixed, cache.norm_out, count)
+        normed, norm_out = instance_norm_step(
+            self.beta * x + mixed, cache.norm_out, count, self.epsilon
+        )
         return self._mlp(normed), MixerCache(norm_in, norm_out, recent[:, 1:], scan, k, v)
 
     def _branches(self, normed: Tensor) -> tuple[Tensor, ...]:

@@ -79,7 +79,7 @@ def test_sampling_cuts_windows_and_subsequences():
 
 def test_the_causal_norm_starts_from_a_pseudo_frame():
     # With x = 2: mean (0 + 2) / 2 = 1, variance (1 + 4) / 2 - 1 = 1.5.
-    assert instance_norm(torch.tensor([[[2.0]]]), True).item() == pytest.approx(1.5**-0.5, abs=1e-5)
+    assert instance_norm(torch.tensor([[[2.0]]]), True, 0.1).item() == pytest.approx(1.6**-0.5)
 
 
 def test_the_running_norm_holds_for_a_day_in_float32():
@@ -88,9 +88,9 @@ def test_the_running_norm_holds_for_a_day_in_float32():
     x = torch.randn(day, 4) * torch.tensor([1, 0.01, 0, 5]) + torch.tensor([0, 30, 3, -100])
     moments, found = torch.zeros(1, 16), []
     for frame, count in zip(x[:, None], torch.arange(2.0, day + 2), strict=True):
-        normed, moments = instance_norm_step(frame, moments, count)
+        normed, moments = instance_norm_step(frame, moments, count, 1e-5)
         found.append(normed)
-    assert (torch.cat(found) - instance_norm(x[None], True)[0]).abs().max() < 1e-5
+    assert (torch.cat(found) - instance_norm(x[None], True, 1e-5)[0]).abs().max() < 1e-5
 
 
 @pytest.mark.parametrize("bad", [{"width": 30}, {"window": 1}, {"blocks": 40}, {"stages": 2.0}])

@@ -38,7 +38,7 @@ def test_any_sizes_match_pytorch(seed):
 
 
 def test_a_day_of_frames_with_a_long_still_stretch_matches_pytorch():
-    model = spread_model(stages=2, blocks=1, window=16, stride=64)
+    model = spread_model(stages=2, blocks=1, window=16, stride=64, norm_epsilon=1e-5)
     features = synthetic_features(model, 86_400)
     features[20_000:80_000] = features[20_000]
     assert largest_error(model, features)[0] < 1e-4

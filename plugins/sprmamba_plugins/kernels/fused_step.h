@@ -12,7 +12,7 @@ struct Sizes {
   int row;  // floats in each activation buffer
 };
 
-constexpr float EPSILON = 1e-5f;
+constexpr float LAYER_NORM_EPSILON = 1e-5f;
 
 // Where the frame stands in the sequences of one SRTM.
 struct Position {
@@ -36,6 +36,7 @@ class FusedStep {
     const Position strided{n.stride, frame % n.stride, n.history, in_subsequence % n.history,
                            in_subsequence < n.history ? in_subsequence + 1 : n.history};
 
+    norm_epsilon = *take_vector(1);
     const float* mean = take_vector(n.feature_size);
     const float* scale = take_vector(n.feature_size);
     for (int i = thread_index(); i < n.feature_size; i += thread_count())
@@ -58,6 +59,7 @@ class FusedStep {
   float* state;
   float* const scratch;
   int frame = 0, width = 0;
+  float norm_epsilon = 0;
 
   // Activations. TAPS takes three rows, the last being the block's input; MERGED takes two.
   enum Row { TAPS = 0, U = 3, NORMED, GATE, CONVOLVED, QUERY, SELECTION, SCANNED, HIDDEN, MERGED,
@@ -149,7 +151,7 @@ class FusedStep {
     const Vec centred = delta - shift;
     accumulate(mean, shift);
     const Vec variance = (1.0f + accumulate(squares, delta * centred)) * share;
-    store(row(NORMED) + at, centred / root(variance + EPSILON));
+    store(row(NORMED) + at, centred / root(variance + norm_epsilon));
   }
 
   // A compensated sum: the row after `total` keeps what rounding took away.
@@ -252,7 +254,7 @@ class FusedStep {
       const float* y = row(SCANNED);
       const Vec mean = sum_of(y, inner) / float(inner);
       const Vec squares = sum_of(y, inner, [&](Vec v) { return (v - mean) * (v - mean); });
-      const Vec scale = 1.0f / root(squares / float(inner) + EPSILON);
+      const Vec scale = 1.0f / root(squares / float(inner) + LAYER_NORM_EPSILON);
       dealer.deal(inner, [&](int at) {
         const Vec normed = (load(y + at) - mean) * scale * load(gain + at) + load(bias + at);
         if (leader()) store(row(MERGED) + at, load(row(GATE) + at) * normed);
