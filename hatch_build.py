@@ -12,6 +12,8 @@ class KernelHook(BuildHookInterface[Any]):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         package = Path(self.root, "plugins", "sprmamba_plugins")
         host_build = runpy.run_path(str(package / "host_build.py"))
+        for earlier in package.glob("libfused_step_*.so"):
+            earlier.unlink()
         try:
             library = host_build["build_library"](package)
         except host_build["KernelUnavailableError"] as error:

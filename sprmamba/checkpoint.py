@@ -101,8 +101,12 @@ def new_backbone(architecture: str, recipe: Recipe) -> Backbone:
 
 
 def load_weights(module: nn.Module, tensors: Mapping[str, Tensor], source: object) -> None:
-    """Fill `module`, or name the tensors of `source` that do not fit it."""
-    own = module.state_dict()
+    check_weights(module.state_dict(), tensors, source)
+    module.load_state_dict(tensors, strict=False)
+
+
+def check_weights(own: Mapping[str, Tensor], tensors: Mapping[str, Tensor], source: object) -> None:
+    """Name the tensors of `source` that do not fit a model's own."""
     faults = {
         "lacks": [k for k in own if k not in tensors and not k.endswith("num_batches_tracked")],
         "has unknown": [k for k in tensors if k not in own],
@@ -111,11 +115,13 @@ def load_weights(module: nn.Module, tensors: Mapping[str, Tensor], source: objec
         ],
         "has NaN or infinity in": [k for k, t in tensors.items() if not t.isfinite().all()],
     }
+    said = []
     for fault, names in faults.items():
         if names:
             more = f" and {len(names) - 3} more" if len(names) > 3 else ""
-            raise SprmError(f"{source} {fault} weights: {', '.join(names[:3])}{more}")
-    module.load_state_dict(tensors, strict=False)
+            said.append(f"{fault} weights: {', '.join(names[:3])}{more}")
+    if said:
+        raise SprmError(f"{source} {'; and '.join(said)}")
 
 
 def _sha256(tensors: Mapping[str, Tensor]) -> str:

@@ -2,16 +2,11 @@
 
 import json
 import logging
-import pickle
 from pathlib import Path
-
-import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
-from torch import Tensor
 
 from sprmamba.checkpoint import load_weights, new_backbone
 from sprmamba.model.backbone import Backbone
+from sprmamba.weight_files import read_state_dict
 from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.recipe import Recipe
 
@@ -39,7 +34,7 @@ def load_backbone(source: str) -> tuple[Backbone, Recipe]:
         weights = _hub_file(name, "model.safetensors")
     backbone = new_backbone(architecture, recipe)
     classifier = f"{backbone.net.pretrained_cfg['classifier']}."  # type: ignore[index]
-    tensors = {k: t for k, t in _read(weights).items() if not k.startswith(classifier)}
+    tensors = {k: t for k, t in read_state_dict(weights).items() if not k.startswith(classifier)}
     load_weights(backbone.net, tensors, f"{source}, read as {architecture},")
     return backbone.eval(), recipe
 
@@ -59,17 +54,3 @@ def _hub_file(name: str, filename: str) -> Path:
             f"cannot get {name} from huggingface.co ({cause}); "
             "check the name and the network, or pass a ResNet-50 weights file as --backbone"
         ) from error
-
-
-def _read(path: Path) -> dict[str, Tensor]:
-    try:
-        if path.suffix.lower() == ".safetensors":
-            return load_file(path)
-        tensors = torch.load(path, "cpu", weights_only=True)  # runs no pickled code
-    except FileNotFoundError as error:
-        raise SprmError(f"there is no weights file at {path}") from error
-    except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError, LookupError) as error:
-        raise SprmError(f"{path} is damaged, or holds more than plain tensors") from error
-    if not isinstance(tensors, dict) or not all(isinstance(t, Tensor) for t in tensors.values()):
-        raise SprmError(f"{path} is not a bare state dict; save `model.state_dict()` alone")
-    return tensors

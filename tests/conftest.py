@@ -57,6 +57,18 @@ def bundle(request, tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session", params=["AS_WRITTEN", "RELEASED"])
+def looking_ahead(request, tmp_path_factory):
+    """A checkpoint that is not causal, and its bundle."""
+    from sprmamba_export.build import build_bundle
+    from tests import models
+
+    checkpoint = models.small_checkpoint(getattr(models, request.param))
+    folder = tmp_path_factory.mktemp("looking_ahead") / "model"
+    build_bundle(checkpoint, folder, backend="onnx")
+    return checkpoint, folder
+
+
 @pytest.fixture
 def command(tmp_path):
     """Runs an installed command in the test's own folder."""

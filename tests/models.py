@@ -32,6 +32,8 @@ SMALL = Settings(
     conv_width=3,
     norm_epsilon=1e-3,
 )
+AS_WRITTEN = replace(SMALL, causal=False)
+RELEASED = replace(AS_WRITTEN, architecture="released", first_width=24, width=8, heads=2)
 LABELS = ("start", "=1+1", 'a, "b"', "Präparation", "end")
 
 
@@ -50,16 +52,25 @@ def kernel_inputs(model, **changes):
     return sizes, pack_weights(sizes, weights, model.settings.norm_epsilon)
 
 
-def scan_case(batch, length, channels, states, dtype=torch.float32):
+# batch, length, channels, states, heads, decays
+SCAN_SHAPES = [
+    (1, 1, 64, 16, 64, 16),
+    (3, 50, 21, 5, 21, 5),
+    (2, 9, 3, 64, 1, 64),
+    (2, 40, 36, 64, 9, 1),
+]
+
+
+def scan_case(batch, length, channels, states, heads, decays, dtype=torch.float32):
     """The scan's seven inputs, and PyTorch's y and final state for them."""
     torch.manual_seed(0)
     x, dt = (
         torch.randn(batch, length, channels).to(dtype),
-        torch.rand(batch, length, channels).to(dtype),
+        torch.rand(batch, length, heads).to(dtype),
     )
     B, C = torch.randn(2, batch, length, states).to(dtype)
     A, D, h = (
-        -3 * torch.rand(channels, states),
+        -3 * torch.rand(heads, decays),
         torch.randn(channels),
         torch.randn(batch, channels, states),
     )
@@ -77,8 +88,8 @@ def state_moves(frame):
     return moves, state, tensors
 
 
-def small_checkpoint():
-    return random_checkpoint("test_resnet", Recipe(resize=72, size=64), SMALL)
+def small_checkpoint(settings=SMALL):
+    return random_checkpoint("test_resnet", Recipe(resize=72, size=64), settings)
 
 
 def random_checkpoint(architecture, recipe, settings):

@@ -13,6 +13,7 @@ from sprmamba_export.graphs import backbone_graph
 from sprmamba_export.half_precision import check_activations_fit, to_half
 from sprmamba_export.parity import ParityError, Report, check_backends
 from sprmamba_export.reference import make_self_test
+from sprmamba_export.sequence_graph import sequence_graph
 from sprmamba_export.step_graph import step_graph
 from sprmamba_runtime import __version__, bundle
 from sprmamba_runtime.backends.onnx_session import import_onnxruntime
@@ -36,11 +37,6 @@ def build_bundle(
     the backbone's FP32 graph a second export.
     """
     model, card = checkpoint.temporal, checkpoint.card
-    if not model.settings.causal:
-        raise SprmError(
-            "this model looks at later frames (causal = false), so it cannot run frame by frame; "
-            "train a causal one"
-        )
     if precision not in ("fp32", "fp16"):
         raise SprmError(f"the precision is {precision!r}; it must be fp32 or fp16")
     if precision != "fp32" and not checkpoint.backbone:
@@ -56,7 +52,11 @@ def build_bundle(
                 check_activations_fit(checkpoint.backbone, self_test.frames)
                 graph = to_half(graph)
             (scratch / bundle.BACKBONE_GRAPH).write_bytes(graph)
-        (scratch / bundle.STEP_GRAPH).write_bytes(step_graph(model).SerializeToString())
+        _log.info("Exporting the temporal model.")
+        if model.settings.causal:
+            (scratch / bundle.STEP_GRAPH).write_bytes(step_graph(model).SerializeToString())
+        else:
+            (scratch / bundle.SEQUENCE_GRAPH).write_bytes(sequence_graph(model).SerializeToString())
         (scratch / bundle.WEIGHTS).write_bytes(save(model.state_dict()))
 
         _log.info("Comparing each back end with PyTorch.")

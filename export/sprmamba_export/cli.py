@@ -1,7 +1,6 @@
 """`sprm-export`."""
 
 import shlex
-from dataclasses import replace
 from enum import Enum
 from importlib.util import find_spec
 from pathlib import Path
@@ -34,6 +33,11 @@ BackendOption = Annotated[
         metavar="NAME", help="Check only tensorrt, cuda, cpu or onnx. Default: all that work."
     ),
 ]
+
+
+class Preset(str, Enum):
+    esd = "released-esd"
+    cholec80 = "released-cholec80"
 
 
 class Precision(str, Enum):
@@ -92,38 +96,73 @@ def build(
     precision: Annotated[
         Precision, typer.Option(help="Of the backbone. fp16 is for GPUs.")
     ] = Precision.fp32,
+    backbone: Annotated[
+        Path | None, typer.Option(help="For a released checkpoint: its ResNet-50 file.")
+    ] = None,
+    preprocess: Annotated[
+        Preset | None, typer.Option(help="With --backbone: how its training frames were made.")
+    ] = None,
+    window: Annotated[
+        int | None,
+        typer.Option(
+            metavar="W", help="For a released checkpoint. Default: from its run folder's name."
+        ),
+    ] = None,
+    stride: Annotated[int | None, typer.Option(metavar="G", help="Likewise.")] = None,
+    labels: Annotated[Path | None, typer.Option(help="Phase names, as `id name` lines.")] = None,
+    pick: Annotated[
+        str | None, typer.Option(metavar="on-screen|sharpest", help="Which frame of each second.")
+    ] = None,
+    cut_left: Annotated[
+        str | None, typer.Option(metavar="PIXELS", help="Columns to cut off first.")
+    ] = None,
     crop: Annotated[
         str | None,
         typer.Option(
-            metavar="auto|none|LEFT,TOP,WIDTH,HEIGHT",
-            help="Trim the black border, keep all, or cut a box. Default: the checkpoint's.",
+            metavar="auto|released|none|LEFT,TOP,WIDTH,HEIGHT", help="How to trim the border."
         ),
     ] = None,
+    resample: Annotated[
+        str | None, typer.Option(metavar="area|released", help="How to resize.")
+    ] = None,
+    mean: Annotated[
+        str | None, typer.Option(metavar="R,G,B", help="Of the backbone's input, from 0 to 1.")
+    ] = None,
+    std: Annotated[str | None, typer.Option(metavar="R,G,B", help="Likewise.")] = None,
     backend: BackendOption = None,
     overwrite: OverwriteOption = False,
 ) -> None:
-    """Export a checkpoint as a bundle, and compare it with PyTorch."""
+    """Export a checkpoint as a bundle, and compare it with PyTorch.
+
+    CHECKPOINT is one of ours, or a .pth file from the authors' code. --pick to --std each change
+    one part of its preprocessing recipe.
+    """
     from sprmamba_export.destination import check_destination
     from sprmamba_export.parity import backend_names, format_report
     from sprmamba_runtime.bundle import locate
-    from sprmamba_runtime.recipe import parse_crop
+    from sprmamba_runtime.recipe import parse_changes
 
-    folder, new_crop = locate(output), None if crop is None else parse_crop(crop)
+    folder = locate(output)
+    changes = parse_changes(
+        pick=pick, cut_left=cut_left, crop=crop, resample=resample, mean=mean, std=std
+    )
     check_destination(folder, overwrite)
     backend_names(backend)  # refuses one that cannot run
     _require_export_extra()
-    from sprmamba.checkpoint import Checkpoint
     from sprmamba_export.build import build_bundle
+    from sprmamba_export.sources import load_checkpoint
 
-    checkpoint = Checkpoint.load(checkpoint_path)
+    preset = preprocess and preprocess.value
+    checkpoint = load_checkpoint(checkpoint_path, backbone, preset, labels, window, stride, changes)
     card = checkpoint.card
-    if new_crop:
-        card = replace(card, recipe=replace(card.recipe, crop=new_crop))
-    checkpoint = replace(checkpoint, card=card)
     report = build_bundle(checkpoint, folder, overwrite, precision=precision.value, backend=backend)
     typer.echo(format_report(report))
     takes = f"frames: {card.recipe}" if checkpoint.backbone else "features only"
     typer.echo(f"Wrote {folder} ({precision.value}; {takes}).")
+    if not checkpoint.temporal.settings.causal:
+        typer.echo(
+            "This model looks at later frames. For earlier ones only, run it with --mode live."
+        )
     if card.caveat:
         typer.echo(card.caveat)
     example = "video.mp4" if checkpoint.backbone else "features.npy"
@@ -139,22 +178,31 @@ def verify(
     checkpoint: Annotated[
         Path | None, typer.Option(help="With --video: its backbone is compared as well.")
     ] = None,
+    context: Annotated[
+        int,
+        typer.Option(
+            metavar="N", help="With --video: the window with which live is compared with offline."
+        ),
+    ] = 1024,
 ) -> None:
     """Check a bundle's files, and its answers on this machine against PyTorch's."""
-    from sprmamba_export.parity import Suite, check_backends, format_report
+    from sprmamba_export.parity import check_backends, format_report
     from sprmamba_runtime.bundle import SELF_TEST, Bundle
     from sprmamba_runtime.self_test import SelfTest
 
     if checkpoint and not video:
         raise SprmError("--checkpoint is used only with --video")
     bundle = Bundle.open(folder)
-    suites: list[Suite] = [SelfTest.load(bundle.folder / SELF_TEST).run]
-    if video:
-        _require_export_extra()
-        from sprmamba_export.video_parity import video_suite
+    self_test = SelfTest.load(bundle.folder / SELF_TEST)
+    if not video:
+        typer.echo(format_report(check_backends(bundle, backend, self_test.run)))
+        return
+    _require_export_extra()
+    from sprmamba_export.video_parity import VideoSuite
 
-        suites.append(video_suite(bundle, video, checkpoint))
-    typer.echo(format_report(check_backends(bundle, backend, *suites)))
+    suite = VideoSuite(bundle, video, checkpoint, context)
+    typer.echo(format_report(check_backends(bundle, backend, self_test.run, suite)))
+    typer.echo(suite.live_agreement)
 
 
 @app.command()

@@ -33,6 +33,8 @@ def check_backends(bundle: Bundle, backend: str | None, *suites: Suite) -> Repor
     """Run the suites on the back end named, or on every usable one. Raises if any check fails."""
     report = {}
     for name in backend_names(backend):
+        if name == "tensorrt-scan" and "tensorrt" in report and not bundle.causal:
+            continue  # such a model has one temporal engine
         try:
             pipeline = backends.load_untested(bundle, name, bundle.has_backbone)
         except BackendUnavailableError as error:

@@ -1,6 +1,7 @@
 """PyTorch's answers, which every back end is compared with."""
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,7 +10,7 @@ from sprmamba.checkpoint import Checkpoint
 from sprmamba.model import TemporalModel
 from sprmamba.model.backbone import Backbone
 from sprmamba_runtime.arrays import Floats, Pixels
-from sprmamba_runtime.self_test import SelfTest
+from sprmamba_runtime.self_test import LIVE_CONTEXT, SelfTest
 
 _SELF_TEST_FRAMES = 600  # past the default model's windows and longest convolution ring
 
@@ -32,6 +33,12 @@ def reference_probabilities(model: TemporalModel, features: Floats) -> Floats:
     return probabilities
 
 
+def reference_live(model: TemporalModel, features: Floats, context: int) -> Floats:
+    """For each frame, the last output of a pass over the latest `context` frames."""
+    windows = (features[max(0, t - context) : t] for t in range(1, len(features) + 1))
+    return np.stack([reference_probabilities(model, window)[-1] for window in windows])
+
+
 def synthetic_features(model: TemporalModel, frames: int, seed: int = 0) -> Floats:
     """Scenes of 15 noisy frames, with the mean and spread of the model's training features."""
     rng = np.random.default_rng(seed)
@@ -45,14 +52,17 @@ def synthetic_features(model: TemporalModel, frames: int, seed: int = 0) -> Floa
 def make_self_test(checkpoint: Checkpoint) -> SelfTest:
     model = checkpoint.temporal
     features = synthetic_features(model, _SELF_TEST_FRAMES)
-    probabilities = reference_probabilities(model, features)
+    test = SelfTest(features, reference_probabilities(model, features))
+    if not model.settings.causal:
+        test = replace(
+            test, live=reference_live(model, features[: 2 * LIVE_CONTEXT + 1], LIVE_CONTEXT)
+        )
     if checkpoint.backbone is None:
-        return SelfTest(features, probabilities)
+        return test
     frames = _test_frames(checkpoint.card.recipe.size)
     encoded = TorchEncoder(checkpoint.backbone).encode(frames)
-    return SelfTest(
-        features, probabilities, frames, encoded, reference_probabilities(model, encoded)
-    )
+    probabilities = reference_probabilities(model, encoded)
+    return replace(test, frames=frames, frame_features=encoded, frame_probabilities=probabilities)
 
 
 def _test_frames(size: int) -> Pixels:

@@ -11,6 +11,7 @@ from sprmamba.checkpoint import Checkpoint
 from sprmamba.model.backbone import Backbone
 from sprmamba_plugins.driver import Queue
 from sprmamba_runtime.backends import on_gpu
+from sprmamba_runtime.backends.cuda_encoder import cuda_sequence
 from sprmamba_runtime.backends.cuda_step import CudaStep
 from sprmamba_runtime.backends.protocols import Enqueue
 from sprmamba_runtime.bundle import Bundle
@@ -20,7 +21,9 @@ from sprmamba_runtime.recognizer import Recognizer
 def open_torch_recognizer(bundle: Bundle, checkpoint: Checkpoint) -> Recognizer:
     """The bundle at its own precision, with the backbone of its checkpoint."""
     backbone = checkpoint.backbone_of(bundle)
-    load = on_gpu(lambda bundle, queue: TorchGpuEncoder(backbone, bundle, queue), CudaStep)
+    load = on_gpu(
+        lambda bundle, queue: TorchGpuEncoder(backbone, bundle, queue), CudaStep, cuda_sequence
+    )
     return Recognizer(bundle, "torch", load(bundle, True), backbone=True)
 
 

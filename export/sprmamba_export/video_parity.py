@@ -1,4 +1,4 @@
-"""Comparing back ends with PyTorch on a user's own video."""
+"""Comparing back ends with PyTorch, and live with offline, on a user's own video."""
 
 import logging
 from pathlib import Path
@@ -8,7 +8,6 @@ from safetensors.torch import load_file
 
 from sprmamba.checkpoint import Checkpoint, load_weights
 from sprmamba.model import Settings, TemporalModel
-from sprmamba_export.parity import Suite
 from sprmamba_export.reference import TorchEncoder, reference_probabilities
 from sprmamba_runtime.arrays import Floats
 from sprmamba_runtime.backends.protocols import Encoder, Pipeline
@@ -19,6 +18,7 @@ from sprmamba_runtime.self_test import (
     check_end_to_end,
     check_features,
     check_temporal,
+    offline,
     stepped,
 )
 from sprmamba_runtime.video import Video
@@ -26,34 +26,51 @@ from sprmamba_runtime.video import Video
 _log = logging.getLogger(__name__)
 
 
-def video_suite(bundle: Bundle, path: Path, checkpoint_path: Path | None) -> Suite:
+class VideoSuite:
     """The bundle holds the temporal model's PyTorch weights; the backbone's need the checkpoint."""
-    bundle.require_backbone()
-    model = TemporalModel(Settings(**bundle.settings)).eval()
-    load_weights(model, load_file(bundle.folder / WEIGHTS), bundle.folder)
 
-    def encode(encoder: Encoder, batch: int) -> Floats:
-        batches = Video(path).batches(bundle.card.recipe, batch)
-        return np.concatenate(
-            [encoder.encode(f) for _, f in progress(batches, None, path.name, " batches")]
-        )
+    def __init__(
+        self, bundle: Bundle, path: Path, checkpoint_path: Path | None, context: int
+    ) -> None:
+        bundle.require_backbone()
+        bundle.check_context(context)
+        self._path, self._recipe, self._context = path, bundle.card.recipe, context
+        self._model = TemporalModel(Settings(**bundle.settings)).eval()
+        load_weights(self._model, load_file(bundle.folder / WEIGHTS), bundle.folder)
+        self._expected = None
+        if checkpoint_path is None:
+            _log.info(
+                "On the video, the backbone is compared with PyTorch only given --checkpoint."
+            )
+        else:
+            backbone = Checkpoint.load(checkpoint_path).backbone_of(bundle)
+            self._expected = self._encode(TorchEncoder(backbone), 1)
+        # Measured once, on the first and so the fastest back end.
+        self.live_agreement = "This model is causal: live and offline are the same." * bundle.causal
 
-    expected = None
-    if checkpoint_path is None:
-        _log.info("On the video, the backbone is compared with PyTorch only given --checkpoint.")
-    else:
-        expected = encode(TorchEncoder(Checkpoint.load(checkpoint_path).backbone_of(bundle)), 1)
-
-    def suite(bundle: Bundle, pipeline: Pipeline) -> list[Check]:
-        features = encode(pipeline, pipeline.batch)
-        found = stepped(pipeline, features)
+    def __call__(self, bundle: Bundle, pipeline: Pipeline) -> list[Check]:
+        features = self._encode(pipeline, pipeline.batch)
+        bundle.check_length(len(features), self._path)
+        found = offline(pipeline, features)
         checks = [
-            check_temporal("video: temporal", found, reference_probabilities(model, features))
+            check_temporal("video: temporal", found, reference_probabilities(self._model, features))
         ]
-        if expected is not None:
-            checks.append(check_features("video: backbone", bundle, features, expected))
-            reference = reference_probabilities(model, expected)
+        if self._expected is not None:
+            checks.append(check_features("video: backbone", bundle, features, self._expected))
+            reference = reference_probabilities(self._model, self._expected)
             checks += check_end_to_end("video: end to end", bundle, found, reference)
+        if not self.live_agreement:
+            live = stepped(
+                pipeline, progress(features, len(features), "Live", " samples"), self._context
+            )
+            self.live_agreement = (
+                f"Live, with a context of {self._context}, gives the same phase as offline in "
+                f"{np.mean(live.argmax(1) == found.argmax(1)):.1%} of {len(found)} seconds."
+            )
         return checks
 
-    return suite
+    def _encode(self, encoder: Encoder, batch: int) -> Floats:
+        batches = progress(
+            Video(self._path, None, self._recipe).batches(batch), None, self._path.name, " batches"
+        )
+        return np.concatenate([encoder.encode(frames) for _, frames in batches])

@@ -130,6 +130,10 @@ class Mirror(Memory):
         self.host[...] = 0
         self.row_bytes = self.size_bytes // shape[0]
 
+    def row(self, index: int) -> int:
+        """The device address of `host[index]`'s twin."""
+        return self.address + index * self.row_bytes
+
 
 class Queue:
     """A CUDA stream. Work is only enqueued; `wait` finishes it."""
@@ -143,8 +147,11 @@ class Queue:
 
     def zeros(self, size_bytes: int) -> Memory:
         memory = Memory(size_bytes)
-        call("cuMemsetD8Async", memory.address, 0, size_bytes, self.handle)
+        self.clear(memory)
         return memory
+
+    def clear(self, memory: Memory) -> None:
+        call("cuMemsetD8Async", memory.address, 0, memory.size_bytes, self.handle)
 
     def constant(self, array: np.ndarray[Any, Any]) -> Memory:
         """A copy of a contiguous array on the device."""

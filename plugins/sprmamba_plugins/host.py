@@ -11,9 +11,14 @@ from sprmamba_plugins.host_build import INSTRUCTION_SETS, KernelUnavailableError
 from sprmamba_plugins.layout import Floats, StepSizes, aligned_zeros
 
 
+def library_path() -> Path:
+    """The library is also one of custom operators for ONNX Runtime: the stateless scan."""
+    return Path(__file__).with_name(library_name())
+
+
 @cache
 def _library() -> ctypes.CDLL:
-    path = Path(__file__).with_name(library_name())
+    path = library_path()
     if not path.exists():
         raise KernelUnavailableError(
             "the fused kernel was not compiled with this installation; "

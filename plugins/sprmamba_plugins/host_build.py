@@ -43,10 +43,16 @@ def build_library(folder: Path) -> Path:
         objects = []
         for name in INSTRUCTION_SETS if x86 else ["baseline"]:
             objects.append(Path(scratch, f"{name}.o"))
-            flags = [*FLAGS, *INSTRUCTION_SETS[name], f"-DENTRY=fused_step_{name}"]
+            flags = [
+                *FLAGS,
+                *INSTRUCTION_SETS[name],
+                f"-DSTEP=fused_step_{name}",
+                f"-DSCAN=scan_{name}",
+            ]
             _compiler(*flags, "-c", KERNELS / "host_step.cpp", "-o", objects[-1])
         linked = Path(scratch, library.name)
-        _compiler(*FLAGS, "-shared", KERNELS / "host_support.cpp", *objects, "-o", linked)
+        shared = [KERNELS / "host_support.cpp", KERNELS / "host_scan_operator.cpp"]
+        _compiler(*FLAGS, "-shared", *shared, *objects, "-o", linked)
         linked.replace(library)  # a running program keeps the file that it has mapped
     return library
 

@@ -82,17 +82,20 @@ class ScanLauncher:
         self._kernels = [_Kernel("selective_scan", f"selective_scan_fp{bits}") for bits in (32, 16)]
 
     def __call__(
-        self, addresses: Sequence[int], shape: Sequence[int], states: int, half: bool, stream: int
+        self, addresses: Sequence[int], shapes: Sequence[Sequence[int]], half: bool, stream: int
     ) -> None:
-        """`addresses` are x, dt, A, B, C, D, h, then y and the new h; `shape` is x's.
+        """`addresses` are x, dt, A, B, C, D, h, then y and the new h; either h may be 0.
 
-        With `half`, x, dt, B, C and y are float16. The rest is always float32.
+        `shapes` are the inputs'. With `half`, x, dt, B, C and y are float16.
         """
-        batch, length, channels = shape
+        (batch, length, channels), _, (heads, decays), (_, _, states) = shapes[:4]
         if states > MOST_SCAN_STATES:
             raise ValueError(f"the state size is {states}; the limit is {MOST_SCAN_STATES}")
-        grid = batch, math.ceil(channels / PANEL)
-        self._kernels[half](grid, 8 * states * PANEL, stream, addresses, (length, channels, states))
+        grid, sizes = (
+            (batch, math.ceil(channels / PANEL)),
+            (length, channels, states, heads, decays),
+        )
+        self._kernels[half](grid, 8 * states * PANEL, stream, addresses, sizes)
 
 
 class MoveLauncher:

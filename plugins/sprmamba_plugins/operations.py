@@ -14,7 +14,7 @@ from sprmamba_plugins.layout import StepSizes
 class Operation(Protocol):
     name: ClassVar[str]
     field_names: ClassVar[tuple[str, ...]]  # each is one int32
-    outputs: ClassVar[int]
+    outputs: int
     field_values: dict[str, int]
 
     def __init__(self, field_values: Mapping[str, int]) -> None: ...
@@ -48,26 +48,38 @@ def _expect(name: str, found: Sequence[tuple[int, ...]], expected: list[tuple[in
 
 
 class SelectiveScan:
-    """x, dt, A, B, C, D and h to y and the new h, which may share h's memory."""
+    """x, dt, A, B, C, D and h to y and the new h, which may share h's memory.
+
+    With the field `stateless`, it starts from zeros and has neither h.
+    """
 
     name: ClassVar[str] = "SelectiveScan"
-    field_names: ClassVar[tuple[str, ...]] = ()
-    outputs: ClassVar[int] = 2
+    field_names: ClassVar[tuple[str, ...]] = ("stateless",)
 
     def __init__(self, field_values: Mapping[str, int]) -> None:
-        self.field_values: dict[str, int] = {}
+        self._stateless = bool(field_values.get("stateless"))
+        self.field_values = {"stateless": int(self._stateless)}
+        self.outputs = 2 - self._stateless
 
     def types(self, first_input: str) -> list[str]:
-        T = "HALF" if first_input == "HALF" else "FLOAT"
-        return [T, T, "FLOAT", T, T, "FLOAT", "FLOAT", T, "FLOAT"]
+        T, h = "HALF" if first_input == "HALF" else "FLOAT", [] if self._stateless else ["FLOAT"]
+        return [T, T, "FLOAT", T, T, "FLOAT", *h, T, *h]
 
     def output_shapes(self, inputs: Sequence[Any], constant: Any) -> list[list[Any]]:
-        return [[inputs[tensor][axis] for axis in range(3)] for tensor in (0, 6)]
+        return [[inputs[tensor][axis] for axis in range(3)] for tensor in (0, 6)[: self.outputs]]
 
     def check_shapes(self, inputs: Sequence[tuple[int, ...]]) -> None:
-        (batch, length, E), N = inputs[0], inputs[2][-1]
-        x, B = (batch, length, E), (batch, length, N)
-        _expect(self.name, inputs, [x, x, (E, N), B, B, (E,), (batch, E, N)])
+        (batch, length, E), (H, decays), N = inputs[0], inputs[2], inputs[3][-1]
+        H, B = H if H and E % H == 0 else E, (batch, length, N)
+        expected = [
+            (batch, length, E),
+            (batch, length, H),
+            (H, 1 if decays == 1 else N),
+            B,
+            B,
+            (E,),
+        ]
+        _expect(self.name, inputs, expected if self._stateless else [*expected, (batch, E, N)])
 
     def prepare(self) -> None:
         self._launch = ScanLauncher()
@@ -81,8 +93,12 @@ class SelectiveScan:
         workspace: int,
         stream: int,
     ) -> None:
-        x, A = input_desc[0], input_desc[2]
-        self._launch([*inputs, *outputs], tuple(x.dims), A.dims[1], x.type.name == "HALF", stream)
+        h = [0] if self._stateless else []
+        shapes, half = (
+            [tuple(tensor.dims) for tensor in input_desc],
+            input_desc[0].type.name == "HALF",
+        )
+        self._launch([*inputs, *h, *outputs, *h], shapes, half, stream)
 
 
 class FusedStep:
@@ -93,7 +109,7 @@ class FusedStep:
 
     name: ClassVar[str] = "FusedStep"
     field_names: ClassVar[tuple[str, ...]] = (*(f.name for f in fields(StepSizes)), "weight_count")
-    outputs: ClassVar[int] = 1
+    outputs = 1
 
     def __init__(self, field_values: Mapping[str, int]) -> None:
         if missing := set(self.field_names) - set(field_values):

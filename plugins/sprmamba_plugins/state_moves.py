@@ -99,6 +99,26 @@ class StateMoves:
         state.view(np.int32)[0] = frame + 1
 
 
+class WindowMoves:
+    """The plan for a ring of the latest `context` frames, of `size` floats each.
+
+    The state and the tensors are `floats` long. The read lays the ring out from oldest to newest
+    at `window_offset`; the caller replaces the last row by the new frame; the write keeps that.
+    """
+
+    window_offset = _ALIGNMENT
+
+    def __init__(self, context: int, size: int) -> None:
+        self.floats = _ALIGNMENT + context * size
+        rows = [
+            _Move(
+                _ALIGNMENT + i * size, _ALIGNMENT, size, period=context, shift=i + 1, ring=context
+            )
+            for i in range(context)
+        ]
+        self.reads, self.writes = np.array(rows, np.int64), np.array(rows[-1:], np.int64)
+
+
 def _places(moves: NDArray[np.int64], t: int) -> list[list[int]]:
     tensor, state, count, slots, slot_stride, divisor, period, shift, ring = moves.T
     kept = state + t % slots * slot_stride + (t // divisor % period + shift) % ring * count

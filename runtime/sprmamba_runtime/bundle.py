@@ -1,6 +1,7 @@
 """A bundle: the portable folder that holds an exported model."""
 
 import hashlib
+import math
 import os
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -18,9 +19,15 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 BACKBONE_GRAPH = "backbone.onnx"
 STEP_GRAPH = "temporal_step.onnx"
+SEQUENCE_GRAPH = "temporal_sequence.onnx"
 WEIGHTS = "temporal.safetensors"
 SELF_TEST = "self_test.safetensors"
-FILES = (BACKBONE_GRAPH, STEP_GRAPH, WEIGHTS, SELF_TEST)
+FILES = (BACKBONE_GRAPH, STEP_GRAPH, SEQUENCE_GRAPH, WEIGHTS, SELF_TEST)
+
+# Of a model that looks at later frames.
+DEFAULT_CONTEXT = 1024
+LONGEST_CONTEXT = 8192
+LONGEST_PASS = 86_400
 
 
 def locate(folder: str | os.PathLike[str] | None) -> Path:
@@ -59,9 +66,8 @@ class Bundle:
             sizes = StepSizes(**{field.name: settings[field.name] for field in fields(StepSizes)})
             card, precision = ModelCard.from_json(record), record["precision"]
             bundle = cls(folder, card, settings, sizes, precision, hashes, record["provenance"])
-            for name in FILES:
-                if name == BACKBONE_GRAPH and not bundle.has_backbone:
-                    continue
+            needed = [STEP_GRAPH if bundle.causal else SEQUENCE_GRAPH, WEIGHTS, SELF_TEST]
+            for name in [BACKBONE_GRAPH] * bundle.has_backbone + needed:
                 if not (folder / name).is_file():
                     raise damaged(folder, f"{name} is missing")
                 if _sha256(folder / name) != hashes[name]:
@@ -71,6 +77,32 @@ class Bundle:
     @property
     def has_backbone(self) -> bool:
         return BACKBONE_GRAPH in self.hashes
+
+    @property
+    def causal(self) -> bool:
+        return bool(self.settings["causal"])
+
+    @property
+    def longest_pass(self) -> int:
+        """Frames. Long-range attention takes T * T / G scores a head, here kept within 1 GB."""
+        return min(LONGEST_PASS, math.isqrt(2**28 * self.sizes.stride // self.settings["heads"]))
+
+    @property
+    def longest_context(self) -> int:
+        return min(LONGEST_CONTEXT, self.longest_pass)
+
+    def check_length(self, frames: int, source: Path) -> None:
+        if not self.causal and frames > self.longest_pass:
+            raise SprmError(
+                f"{source} is over {self.longest_pass} seconds, this model's limit for one offline "
+                "pass; split it, or use --mode live"
+            )
+
+    def check_context(self, context: int) -> None:
+        if not 1 <= context <= self.longest_context:
+            raise SprmError(
+                f"the context is {context}; it must be from 1 to {self.longest_context}"
+            )
 
     def require_backbone(self) -> None:
         if not self.has_backbone:

@@ -3,8 +3,9 @@
 import logging
 import signal
 import sys
-from collections.abc import Iterable
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import typer
 
@@ -42,6 +43,19 @@ def progress(items: Iterable[T], total: int | None, title: str, unit: str) -> It
     from tqdm import tqdm
 
     return tqdm(items, title, total, leave=False, unit=unit, disable=None, dynamic_ncols=True)
+
+
+@contextmanager
+def progress_bar(title: str, unit: str) -> Iterator[Callable[[int, int | None], None]]:
+    """The same, moved by calls with the number done and the total."""
+    bar: Any = progress(None, None, title, unit)  # type: ignore[arg-type]
+
+    def move(done: int, total: int | None) -> None:
+        bar.total = total and max(total, done)
+        bar.update(done - bar.n)
+
+    with bar:
+        yield move
 
 
 class _Notices(logging.Handler):

@@ -46,6 +46,13 @@ class FeatureFile:
         self._by_frame = array.flags.f_contiguous
 
     def vectors(self) -> Iterator[Floats]:
+        for second, vector in enumerate(self._columns()):
+            try:
+                yield checked(vector, self._size)
+            except SprmError as error:
+                raise SprmError(f"{self._path}, second {second}: {error}") from error
+
+    def _columns(self) -> Iterator[Floats]:
         # Plain reads: pages touched through the memory map would stay resident.
         with self._path.open("rb", buffering=0) as file:
 

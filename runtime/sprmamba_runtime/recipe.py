@@ -1,42 +1,58 @@
 """Preprocessing: from a full-size picture to what the backbone sees."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
+from PIL import Image
 
 from sprmamba_runtime.arrays import Pixels
+from sprmamba_runtime.borders import Box, find_picture, find_picture_as_released
 from sprmamba_runtime.errors import SprmError
 
-Box = tuple[int, int, int, int]  # left, top, width, height in pixels of the upright picture
-Crop = Literal["auto", "none"] | Box
-
-_BLACK = 20  # no channel of a border pixel is brighter
-_GRID = 96  # the border is first found on about this many rows
-_MEDIAN = 7  # grid cells; overlay text and specks thinner than half of this do not count
+_CROPS = {
+    "auto": "trim the black border",
+    "released": "trim the border as released",
+    "none": "no crop",
+}
+_FORMS = {
+    "pick": "on-screen or sharpest",
+    "cut_left": "a number of pixels",
+    "crop": "auto, released, none or LEFT,TOP,WIDTH,HEIGHT",
+    "resample": "area or released",
+    "mean": "R,G,B from 0 to 1",
+    "std": "R,G,B, each above 0 and up to 1",
+}
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """Crop, resize to a square, keep the centre. The backbone applies `mean` and `std`."""
+    """Pick a frame, cut, crop and resize it. The backbone applies `mean` and `std`."""
 
-    crop: Crop = "auto"
+    crop: Literal["auto", "released", "none"] | Box = "auto"  # of what `cut_left` leaves
     resize: int = 250
     size: int = 224
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
+    pick: Literal["on-screen", "sharpest"] = "on-screen"
+    cut_left: int = 0
+    resample: Literal["area", "released"] = "area"
 
     def __post_init__(self) -> None:
-        if self.crop not in ("auto", "none") and not (
-            len(self.crop) == 4
-            and all(
-                type(value) is int and value >= least
-                for value, least in zip(self.crop, (0, 0, 1, 1), strict=True)
-            )
-        ):
-            raise SprmError(f"the crop {self.crop} is not auto, none or LEFT,TOP,WIDTH,HEIGHT")
+        box = not isinstance(self.crop, str) and len(self.crop) == 4
+        valid = {
+            "pick": self.pick in ("on-screen", "sharpest"),
+            "cut_left": self.cut_left >= 0,
+            "crop": self.crop in _CROPS or (box and min(self.crop[:2]) >= 0 < min(self.crop[2:])),  # type: ignore[operator]
+            "resample": self.resample in ("area", "released"),
+            "mean": len(self.mean) == 3 and all(0 <= value <= 1 for value in self.mean),
+            "std": len(self.std) == 3 and all(0 < value <= 1 for value in self.std),
+        }
+        for name, fine in valid.items():
+            if not fine:
+                raise _senseless(name, getattr(self, name))
         if not 32 <= self.size <= self.resize <= 2048:
             raise SprmError(f"cannot take {self.size} pixels from a picture of {self.resize}")
 
@@ -48,14 +64,33 @@ class Recipe:
         return cls(**values)
 
     def __str__(self) -> str:
-        if isinstance(self.crop, str):
-            crop = "trim the black border" if self.crop == "auto" else "whole picture"
+        steps = ["the sharpest of each second"] if self.pick == "sharpest" else []
+        steps += [f"cut {self.cut_left} pixels off the left"] if self.cut_left else []
+        steps.append(
+            _CROPS[self.crop]
+            if isinstance(self.crop, str)
+            else "crop {2}x{3} at {0},{1}".format(*self.crop)
+        )
+        if self.resample == "area":
+            steps += [f"resize to {self.resize}x{self.resize}", f"centre {self.size}"]
         else:
-            crop = "crop {2}x{3} at {0},{1}".format(*self.crop)
-        return f"{crop}, resize to {self.resize}x{self.resize}, centre {self.size}"
+            steps += [f"bicubic to {self.resize}x{self.resize}", f"bilinear to {self.size}"]
+        for name, values in (("mean", self.mean), ("std", self.std)):
+            steps.append(f"{name} {' '.join(f'{value:.3f}' for value in values)}")
+        return ", ".join(steps)
 
     def apply(self, rgb: Pixels) -> Pixels:
         """uint8 (H, W, 3) to uint8 (size, size, 3). It depends on this picture alone."""
+        square = self.square(rgb)
+        if self.resample == "released":
+            return np.array(
+                Image.fromarray(square).resize((self.size,) * 2, Image.Resampling.BILINEAR)
+            )
+        margin = (self.resize - self.size) // 2
+        return square[margin : margin + self.size, margin : margin + self.size].copy()
+
+    def square(self, rgb: Pixels) -> Pixels:
+        """The picture as far as `resize`."""
         if not (isinstance(rgb, np.ndarray) and rgb.dtype == np.uint8 and rgb.size):
             found = (
                 f"{rgb.dtype} {rgb.shape}" if isinstance(rgb, np.ndarray) else type(rgb).__name__
@@ -63,62 +98,60 @@ class Recipe:
             raise SprmError(f"a frame must be a uint8 RGB array (H, W, 3), not {found}")
         if rgb.shape[2:] != (3,):
             raise SprmError(f"a frame must be RGB with shape (H, W, 3), not {rgb.shape}")
-        left, top, width, height = self._box(rgb)
-        square = _resize(rgb[top : top + height, left : left + width], self.resize)
-        margin = (self.resize - self.size) // 2
-        return square[margin : margin + self.size, margin : margin + self.size].copy()
+        picture = self._cropped(rgb)
+        if self.resample == "area":
+            return _resize(picture, self.resize)
+        return np.asarray(
+            cv2.resize(picture, (self.resize,) * 2, interpolation=cv2.INTER_CUBIC), np.uint8
+        )
 
-    def _box(self, rgb: Pixels) -> Box:
-        height, width, _ = rgb.shape
-        if isinstance(self.crop, str):
-            return find_picture(rgb) if self.crop == "auto" else (0, 0, width, height)
-        if self.crop[0] + self.crop[2] > width or self.crop[1] + self.crop[3] > height:
+    def sharpness(self, rgb: Pixels) -> float:
+        """The authors' measure: the variance of the Laplacian plus the mean Sobel magnitude."""
+        square = self.square(rgb)
+        laplacian = cv2.Laplacian(cv2.cvtColor(square, cv2.COLOR_RGB2GRAY), cv2.CV_16S)
+        dx, dy = (
+            cv2.Sobel(square, cv2.CV_32F, *order, borderType=cv2.BORDER_REFLECT)
+            for order in ((1, 0), (0, 1))
+        )
+        edges = np.mean(cv2.mean(cv2.magnitude(dx, dy))[:3]) / (4 * 255 * math.sqrt(2))
+        return float(cv2.meanStdDev(laplacian)[1][0, 0] ** 2 + edges)
+
+    def _cropped(self, rgb: Pixels) -> Pixels:
+        rest = rgb[:, self.cut_left :]
+        least = (0, 0, 1, 1) if isinstance(self.crop, str) else self.crop
+        if least[0] + least[2] > rest.shape[1] or least[1] + least[3] > len(rest):
             raise SprmError(
-                f"the model's recipe ({self}) does not fit a {width}x{height} picture; "
-                "build the bundle with a --crop that suits this recorder"
+                f"the model's recipe ({self}) does not fit a {rgb.shape[1]}x{len(rgb)} picture; "
+                "build the bundle with a --cut-left and --crop that suit this recorder"
             )
-        return self.crop
+        if self.crop == "none":
+            return rest
+        find = find_picture if self.crop == "auto" else find_picture_as_released
+        left, top, width, height = find(rest) if isinstance(self.crop, str) else self.crop
+        return rest[top : top + height, left : left + width]
 
 
-def parse_crop(text: str) -> Crop:
-    word = text.strip().lower()
-    if word in ("auto", "none"):
-        return "auto" if word == "auto" else "none"
-    try:
-        left, top, width, height = map(int, text.split(","))
-    except ValueError as error:
-        raise SprmError(f"the crop {text!r} is not auto, none or LEFT,TOP,WIDTH,HEIGHT") from error
-    return Recipe((left, top, width, height)).crop
+def _senseless(name: str, value: object) -> SprmError:
+    return SprmError(f"--{name.replace('_', '-')} is {value!r}; it must be {_FORMS[name]}")
 
 
-def find_picture(rgb: Pixels) -> Box:
-    """The box inside the black border, or the whole frame if too little of it is lit to tell."""
-    height, width, _ = rgb.shape
-    step = max(1, min(height, width) // _GRID)
-    lit = cv2.medianBlur(_lit(rgb[::step, ::step]).view(np.uint8), _MEDIAN).astype(bool)
-    if lit.any(1).mean() < 0.25 or lit.any(0).mean() < 0.25:
-        return 0, 0, width, height
-    top, bottom = _extent(rgb, lit, step)
-    left, right = _extent(rgb.swapaxes(0, 1), lit.T, step)
-    return left, top, right - left, bottom - top
-
-
-def _lit(rgb: Pixels) -> NDArray[np.bool_]:
-    return np.greater(np.maximum(np.maximum(rgb[..., 0], rgb[..., 1]), rgb[..., 2]), _BLACK)
-
-
-def _extent(rgb: Pixels, lit: NDArray[np.bool_], step: int) -> tuple[int, int]:
-    """The first lit row and the one after the last: from the grid, then refined to the pixel."""
-
-    def lit_rows(cell: int, start: int, stop: int) -> int:
-        strip = rgb[max(start, 0) : stop, ::step][:, lit[cell]]
-        return int((_lit(strip).mean(1) > 0.5).sum())
-
-    first, last = np.flatnonzero(lit.any(1))[[0, -1]].tolist()
-    top, bottom = first * step, last * step + 1
-    return top - lit_rows(first, top - step + 1, top), bottom + lit_rows(
-        last, bottom, bottom + step - 1
-    )
+def parse_changes(**options: str | None) -> dict[str, Any]:
+    """Command-line options to checked values for `dataclasses.replace` on a recipe."""
+    changes: dict[str, Any] = {}
+    for name, text in options.items():
+        if text is None:
+            continue
+        try:
+            if name == "cut_left":
+                changes[name] = int(text)
+            elif name in ("mean", "std") or (name == "crop" and "," in text):
+                changes[name] = tuple(map(int if name == "crop" else float, text.split(",")))
+            else:
+                changes[name] = text.strip().lower()
+        except ValueError as error:
+            raise _senseless(name, text) from error
+    replace(Recipe(), **changes)
+    return changes
 
 
 def _resize(rgb: Pixels, side: int) -> Pixels:
@@ -130,3 +163,20 @@ def _resize(rgb: Pixels, side: int) -> Pixels:
         picture = cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA)
     method = cv2.INTER_AREA if min(picture.shape[:2]) >= side else cv2.INTER_LINEAR
     return np.asarray(cv2.resize(picture, (side, side), interpolation=method), np.uint8)
+
+
+_RELEASED = Recipe(crop="released", pick="sharpest", resample="released")
+PRESETS = {
+    # The cut removes the side panel of the authors' ESD recorder.
+    "released-esd": replace(
+        _RELEASED,
+        cut_left=640,
+        mean=(0.4921294, 0.34441853, 0.29559746),
+        std=(0.22656082, 0.2103699, 0.18450819),
+    ),
+    "released-cholec80": replace(
+        _RELEASED,
+        mean=(0.40774766, 0.25766712, 0.25444105),
+        std=(0.22692588, 0.20076735, 0.19523472),
+    ),
+}

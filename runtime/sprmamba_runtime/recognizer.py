@@ -2,26 +2,30 @@
 
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from sprmamba_runtime import backends
 from sprmamba_runtime.arrays import Floats, Pixels
-from sprmamba_runtime.backends.protocols import Pipeline
-from sprmamba_runtime.bundle import Bundle
+from sprmamba_runtime.backends.protocols import Case, Pipeline, Sequence
+from sprmamba_runtime.bundle import DEFAULT_CONTEXT, Bundle
 from sprmamba_runtime.device_frames import to_host
-from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime.errors import SprmError, TruncatedVideoError
 from sprmamba_runtime.features import FeatureFile, checked
 
 if TYPE_CHECKING:  # FFmpeg is loaded only for video files
     from sprmamba_runtime.video import Frame, Video
 
 _log = logging.getLogger(__name__)
+
+Mode = Literal["offline", "live"]
+Progress = Callable[[int, int | None], object]  # samples read, and the number in the file's header
+Rows = Iterator[tuple[float, Floats]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,15 +35,13 @@ class Prediction:
     probabilities: Floats  # in the order of Recognizer.labels; the caller's to keep
 
 
-@dataclass(frozen=True)
-class Run:
-    """One pass over a file. Iterating gives (time_s, prediction) as they are computed."""
-
-    expected_samples: int | None  # from the file's header, so only good for a progress bar
-    _results: Iterator[tuple[float, Prediction]]
-
-    def __iter__(self) -> Iterator[tuple[float, Prediction]]:
-        return self._results
+def _rows(
+    chunks: Iterator[tuple[list[float], Floats]], progress: Progress, expected: int | None
+) -> Rows:
+    done = 0
+    for times, values in chunks:
+        progress(done := done + len(times), expected)
+        yield from zip(times, values, strict=True)
 
 
 def holds_features(path: Path) -> bool:
@@ -74,9 +76,10 @@ class Recognizer:
             _log.warning(bundle.card.caveat)
         return recognizer
 
-    def stream(self) -> "Stream":
-        """Start a case."""
-        return Stream(self)
+    def stream(self, context: int = DEFAULT_CONTEXT) -> "Stream":
+        """Start a case. A model that is not causal sees the latest `context` frames."""
+        self.bundle.check_context(context)
+        return Stream(self, self.pipeline.new_case(context))
 
     def frames(
         self, path: str | os.PathLike[str], input_fps: float | None = None
@@ -84,35 +87,66 @@ class Recognizer:
         """The video's samples, as this model's recipe takes them."""
         return self._open_video(Path(path), input_fps).frames()
 
-    def run(self, path: str | os.PathLike[str], input_fps: float | None = None) -> Run:
-        """Take a video, or a .npy of features (D, T), through a new stream."""
-        path = Path(path)
+    def run(
+        self,
+        path: str | os.PathLike[str],
+        input_fps: float | None = None,
+        *,
+        mode: Mode = "offline",
+        context: int = DEFAULT_CONTEXT,
+        progress: Progress = lambda done, expected: None,
+    ) -> Iterator[tuple[float, Prediction]]:
+        """Each second's time and prediction, for a video or a .npy of features (D, T).
+
+        For a causal model the modes are the same. For another, "offline" is one pass over the whole
+        file, in which each result depends on later frames, and "live" is `stream(context)`.
+        """
+        if mode not in ("offline", "live"):
+            raise SprmError(f"the mode is {mode!r}; it must be offline or live")
+        self.bundle.check_context(context)
+        path, sequence = Path(path), self.pipeline.sequence if mode == "offline" else None
+        case = None if sequence else self.pipeline.new_case(context)
+        # Each chunk is some seconds, with their probabilities or, for one pass later, features.
         if holds_features(path):
             file = FeatureFile(path, self.bundle.sizes.feature_size)
-            return Run(file.length, self._run_features(path, file))
-        self._require_backbone()
-        video = self._open_video(path, input_fps)
-        return Run(video.expected_samples, self._run_video(video))
+            expected: int | None = file.length
+            if sequence:
+                self.bundle.check_length(file.length, path)
+            chunks = (
+                ([float(t)], (case.step(v) if case else v)[None])
+                for t, v in enumerate(file.vectors())
+            )
+        else:
+            self._require_backbone()
+            video, take = (
+                self._open_video(path, input_fps),
+                case.step_frames if case else self.pipeline.encode,
+            )
+            expected = video.expected_samples
+            chunks = ((times, take(frames)) for times, frames in video.batches(self.pipeline.batch))
+        rows = _rows(chunks, progress, expected)
+        if sequence:
+            rows = self._in_one_pass(sequence, rows, path)
+        return ((time_s, self._prediction(probabilities)) for time_s, probabilities in rows)
 
     def _open_video(self, path: Path, input_fps: float | None) -> "Video":
         from sprmamba_runtime.video import Video
 
-        return Video(path, input_fps, nvdec=self.pipeline.on_gpu)
+        return Video(path, input_fps, self.bundle.card.recipe, nvdec=self.pipeline.on_gpu)
 
-    def _run_features(self, path: Path, file: FeatureFile) -> Iterator[tuple[float, Prediction]]:
-        stream = self.stream()
-        for second, vector in enumerate(file.vectors()):
-            try:
-                prediction = stream.push_features(vector)
-            except SprmError as error:
-                raise SprmError(f"{path}, second {second}: {error}") from error
-            yield float(second), prediction
-
-    def _run_video(self, video: "Video") -> Iterator[tuple[float, Prediction]]:
-        case = self.pipeline.new_case()
-        with closing(video.batches(self.bundle.card.recipe, self.pipeline.batch)) as batches:
-            for times, frames in batches:
-                yield from zip(times, map(self._prediction, case.step_frames(frames)), strict=True)
+    def _in_one_pass(self, sequence: Sequence, rows: Rows, path: Path) -> Rows:
+        times, features, truncated = [], [], None
+        try:
+            for time_s, vector in rows:
+                times.append(time_s)
+                features.append(checked(vector, len(vector)))
+                self.bundle.check_length(len(times), path)
+        except TruncatedVideoError as error:
+            truncated = error
+        whole, features = np.stack(features), []
+        yield from zip(times, sequence.run(whole), strict=True)
+        if truncated:
+            raise truncated
 
     def _prediction(self, probabilities: Floats) -> Prediction:
         best = int(probabilities.argmax())
@@ -127,8 +161,8 @@ class Recognizer:
 class Stream:
     """One case. Give it one frame per second, in order."""
 
-    def __init__(self, recognizer: Recognizer) -> None:
-        self._recognizer, self._case = recognizer, recognizer.pipeline.new_case()
+    def __init__(self, recognizer: Recognizer, case: Case) -> None:
+        self._recognizer, self._case = recognizer, case
 
     def push(self, rgb: Pixels | Any) -> Prediction:
         """A full-size, upright RGB picture, uint8 (H, W, 3): a NumPy array, or one on a GPU."""

@@ -13,7 +13,7 @@ FORMAT_VERSION = 1  # of a JSON line; a CSV file is known by its header
 RowWriter = Callable[[float, Prediction], object]
 
 
-def csv_writer(file: TextIO, card: ModelCard) -> RowWriter:
+def csv_writer(file: TextIO, card: ModelCard, looks_ahead: bool) -> RowWriter:
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(["time_s", "phase", "confidence", *(f"p_{label}" for label in card.labels)])
     # Spreadsheets run a cell that starts like a formula, unless an apostrophe leads.
@@ -26,7 +26,7 @@ def csv_writer(file: TextIO, card: ModelCard) -> RowWriter:
     return write
 
 
-def jsonl_writer(file: TextIO, card: ModelCard) -> RowWriter:
+def jsonl_writer(file: TextIO, card: ModelCard, looks_ahead: bool) -> RowWriter:
     def write(time_s: float, prediction: Prediction) -> None:
         probabilities = (round(p, 7) for p in prediction.probabilities.tolist())
         row = {
@@ -35,6 +35,7 @@ def jsonl_writer(file: TextIO, card: ModelCard) -> RowWriter:
             "confidence": round(prediction.confidence, 7),
             "probabilities": dict(zip(card.labels, probabilities, strict=True)),
             "training": card.training,
+            "uses_later_frames": looks_ahead,
             "format_version": FORMAT_VERSION,
         }
         file.write(json.dumps(row) + "\n")

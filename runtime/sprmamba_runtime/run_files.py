@@ -5,12 +5,14 @@ from pathlib import Path
 
 import typer
 
-from sprmamba_runtime.console import progress
+from sprmamba_runtime.console import progress_bar
 from sprmamba_runtime.errors import SprmError, TruncatedVideoError
 from sprmamba_runtime.files import check_writable, new_file
-from sprmamba_runtime.recognizer import Recognizer
+from sprmamba_runtime.recognizer import Mode, Recognizer
 from sprmamba_runtime.results import WRITERS
 from sprmamba_runtime.segments import SegmentTable
+
+_LOOKS_AHEAD = "Offline mode: each phase uses later frames too. --mode live uses none."
 
 
 def plan_outputs(
@@ -44,24 +46,31 @@ def run_file(
     output: Path | None,
     overwrite: bool,
     input_fps: float | None,
+    live: bool,
+    context: int,
 ) -> None:
     """Print one input's segments and write its rows. A truncated video's are kept."""
     card = recognizer.bundle.card
-    run = recognizer.run(source, input_fps)
+    mode: Mode = "live" if live else "offline"
+    looks_ahead = not (live or recognizer.bundle.causal)
     table, truncated, write = SegmentTable(), None, None
     with ExitStack() as stack:
+        bar = stack.enter_context(progress_bar(source.name, " samples"))
+        run = recognizer.run(source, input_fps, mode=mode, context=context, progress=bar)
         if output:
             scratch = stack.enter_context(new_file(output, overwrite))
             file = stack.enter_context(scratch.open("w", encoding="utf-8", newline=""))
-            write = WRITERS[output.suffix.lower()](file, card)
+            write = WRITERS[output.suffix.lower()](file, card, looks_ahead)
         try:
-            for time_s, prediction in progress(run, run.expected_samples, source.name, " samples"):
+            for time_s, prediction in run:
                 table.add(time_s, prediction.phase, prediction.confidence)
                 if write:
                     write(time_s, prediction)
         except TruncatedVideoError as error:
             truncated = error
     title = typer.format_filename(source)
-    typer.echo("\n".join(filter(None, [title, card.caveat, str(table)])))
+    typer.echo(
+        "\n".join(filter(None, [title, card.caveat, _LOOKS_AHEAD * looks_ahead, str(table)]))
+    )
     if truncated:
         raise truncated

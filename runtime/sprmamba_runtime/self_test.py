@@ -9,13 +9,14 @@ import numpy as np
 from safetensors.numpy import load_file, save
 
 from sprmamba_runtime.arrays import Floats, Pixels
-from sprmamba_runtime.bundle import Bundle
+from sprmamba_runtime.bundle import DEFAULT_CONTEXT, Bundle
 from sprmamba_runtime.errors import SprmError
 
 if TYPE_CHECKING:
     from sprmamba_runtime.backends.protocols import Pipeline
 
 LARGEST_ERROR = 1e-4  # of FP32
+LIVE_CONTEXT = 5  # of the stored live outputs
 LEAST_SIMILARITY = 0.99  # of FP16: the mean cosine of features, and the share of equal phases
 
 
@@ -42,10 +43,17 @@ class Check:
         return f"{self.name}, {self.frames} frames: {found}"
 
 
-def stepped(pipeline: "Pipeline", features: Iterable[Floats]) -> Floats:
-    """The probabilities of a new case."""
-    case = pipeline.new_case()
+def stepped(
+    pipeline: "Pipeline", features: Iterable[Floats], context: int = DEFAULT_CONTEXT
+) -> Floats:
+    """The probabilities of a new case, frame by frame."""
+    case = pipeline.new_case(context)
     return np.stack([case.step(vector) for vector in features])
+
+
+def offline(pipeline: "Pipeline", features: Floats) -> Floats:
+    """What should equal PyTorch's whole-video pass."""
+    return pipeline.sequence.run(features) if pipeline.sequence else stepped(pipeline, features)
 
 
 def check_temporal(name: str, found: Floats, expected: Floats) -> Check:
@@ -81,6 +89,7 @@ class SelfTest:
     frames: Pixels | None = None  # (N, size, size, 3), for a bundle with a backbone
     frame_features: Floats | None = None
     frame_probabilities: Floats | None = None
+    live: Floats | None = None  # of the first features, for a model that looks at later frames
 
     @classmethod
     def load(cls, path: Path) -> "SelfTest":
@@ -93,8 +102,11 @@ class SelfTest:
     def run(self, bundle: Bundle, pipeline: "Pipeline", backbone: bool = True) -> list[Check]:
         try:
             checks = [
-                check_temporal("temporal", stepped(pipeline, self.features), self.probabilities)
+                check_temporal("temporal", offline(pipeline, self.features), self.probabilities)
             ]
+            if self.live is not None:
+                found = stepped(pipeline, self.features[: len(self.live)], LIVE_CONTEXT)
+                checks.append(check_temporal("live window", found, self.live))
             return checks + (self._check_frames(bundle, pipeline) if backbone else [])
         except SprmError as error:
             return [Check(f"stopped ({error})", 0, "error", np.nan)]
@@ -102,11 +114,15 @@ class SelfTest:
     def _check_frames(self, bundle: Bundle, pipeline: "Pipeline") -> list[Check]:
         if self.frames is None or self.frame_features is None or self.frame_probabilities is None:
             return []
-        features, case = pipeline.encode(self.frames), pipeline.new_case()
-        live = np.concatenate([case.step_frames(frame[None]) for frame in self.frames])
+        features = pipeline.encode(self.frames)
+        if pipeline.sequence:
+            paths = {"end to end": pipeline.sequence.run(features)}
+        else:
+            case = pipeline.new_case()
+            paths = {"end to end": np.concatenate([case.step_frames(f[None]) for f in self.frames])}
+            if pipeline.batch > 1:  # batches take another path
+                paths["in a batch"] = pipeline.new_case().step_frames(self.frames)
         checks = [check_features("backbone", bundle, features, self.frame_features)]
-        checks += check_end_to_end("end to end", bundle, live, self.frame_probabilities)
-        if pipeline.batch > 1:  # batches take another path
-            batched = pipeline.new_case().step_frames(self.frames)
-            checks += check_end_to_end("in a batch", bundle, batched, self.frame_probabilities)
+        for name, found in paths.items():
+            checks += check_end_to_end(name, bundle, found, self.frame_probabilities)
         return checks

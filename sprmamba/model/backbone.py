@@ -19,10 +19,15 @@ class Backbone(nn.Module):
             raise ValueError(f"timm {timm.__version__} has no architecture {architecture!r}")
         self.architecture = architecture
         self.net = timm.create_model(architecture, num_classes=0)
-        self.register_buffer("mean", 255 * torch.tensor(mean)[:, None, None], persistent=False)
-        self.register_buffer(
-            "scale", 1 / (255 * torch.tensor(std)[:, None, None]), persistent=False
-        )
+        self.set_normalisation(mean, std)
+
+    def set_normalisation(self, mean: Sequence[float], std: Sequence[float]) -> None:
+        """Of RGB values from 0 to 1."""
+        for name, values in (
+            ("mean", 255 * torch.tensor(mean)),
+            ("scale", 1 / (255 * torch.tensor(std))),
+        ):
+            self.register_buffer(name, values[:, None, None], persistent=False)
 
     @property
     def feature_size(self) -> int:

@@ -5,13 +5,18 @@ from torch import Tensor, nn
 
 
 def selective_scan(
-    x: Tensor, dt: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor, state: Tensor
+    x: Tensor, dt: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor, state: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
     """Run `h = exp(dt * A) * h + dt * B * x`, `y = C . h + D * x` along the length.
 
-    x and dt are (batch, length, E), A is (E, N), B and C are (batch, length, N), D is (E,) and
-    state is (batch, E, N). Returns y, shaped like x, and the final state.
+    x is (batch, length, E), dt (batch, length, H), A (H, N) or (H, 1), B and C (batch, length, N),
+    D (E,), and state (batch, E, N), zero by default. Each of the H heads has E / H neighbouring
+    channels. Returns y, shaped like x, and the final state.
     """
+    if state is None:
+        state = x.new_zeros(len(x), x.shape[2], B.shape[2])
+    if (size := x.shape[2] // len(A)) > 1:
+        dt, A = dt.repeat_interleave(size, 2), A.repeat_interleave(size, 0)
     outputs = []
     for dt_t, drive_t, B_t, C_t in zip(
         dt[..., None].unbind(1),  # (batch, E, 1)

@@ -1,6 +1,7 @@
 """The sizes of a temporal model."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 _RANGES = {
     "phases": (2, 1024),
@@ -16,6 +17,7 @@ _RANGES = {
     "mlp_ratio": (1, 8),
     "state_size": (1, 256),
     "conv_width": (2, 16),
+    "heads": (1, 64),
 }
 
 
@@ -41,6 +43,8 @@ class Settings:
     norm_epsilon: float = 0.1
     dropout: float = 0.1
     causal: bool = True
+    architecture: Literal["paper", "released"] = "paper"  # or that of the authors' code
+    heads: int = 1  # of the released architecture's attention
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
@@ -50,6 +54,14 @@ class Settings:
         if self.first_width % 4 or self.width % 4:
             raise ValueError(
                 f"the widths are {self.first_width} and {self.width}; both must be multiples of 4"
+            )
+        if self.architecture not in ("paper", "released"):
+            raise ValueError(f"architecture is {self.architecture!r}, not paper or released")
+        if self.architecture == "released" and (
+            self.causal or any(self.expand * w % 8 for w in self.widths)
+        ):
+            raise ValueError(
+                "the released architecture needs causal=False, and whole heads of 4 channels"
             )
         if not 0 < self.norm_epsilon <= 1:
             raise ValueError(f"norm_epsilon is {self.norm_epsilon!r}; it must be above 0, up to 1")

@@ -16,10 +16,10 @@ def spread_weights(model: TemporalModel, seed: int) -> TemporalModel:
     generator = torch.Generator().manual_seed(seed)
     for name, parameter in model.named_parameters():
         noise = torch.randn(parameter.shape, generator=generator)
-        if name.endswith(("A_log", ".D", "beta", "scan_norm.weight")):
+        if name.endswith(("A_log", ".D", "beta", "norm.weight")):
             mean = -0.5 if name.endswith("A_log") else 1.0
             parameter.copy_(mean + 0.3 * noise)
-        elif name.endswith("dt_proj.bias"):
+        elif name.endswith(("dt_proj.bias", "dt_bias")):
             parameter.copy_(noise - 2)
         elif name.endswith("bias"):
             parameter.copy_(0.1 * noise)

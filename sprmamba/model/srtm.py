@@ -57,13 +57,13 @@ class SRTM(nn.Module):
             self.sampling.split(instance_norm(x, self.causal, self.epsilon))
         )
         u = self.conv(F.pad(u.mT, (self.conv.kernel_size[0] - 1, 0))).mT
-        y, _ = self._scan(u, u.new_zeros(len(u), *self.A_log.shape))
+        y, _ = self._scan(u)
         if self.causal:
             attended = _causal_attention(q, k, v, self.span)
         else:
-            real = self.sampling.split(x.new_ones(batch, frames, 1)).mT.bool()
-            real[..., 0] = True  # a sequence of padding alone must still attend to something
-            attended = F.scaled_dot_product_attention(q, k, v, real)
+            # Finite, so that a sequence of padding alone still has a softmax.
+            padding = (self.sampling.split(torch.ones_like(x[..., :1])).mT - 1) * 1e9
+            attended = (q @ k.mT / math.sqrt(q.shape[-1]) + padding).softmax(-1) @ v
         mixed = self.sampling.join(self._merge(gate, y, attended), batch, frames)
         return self._mlp(instance_norm(self.beta * x + mixed, self.causal, self.epsilon))
 
@@ -87,11 +87,11 @@ class SRTM(nn.Module):
         first, second, third = torch.split(normed, self.branch_sizes, -1)
         return F.silu(self.gate(first)), self.in_proj(second), *self.qkv(third).chunk(3, -1)
 
-    def _scan(self, u: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    def _scan(self, u: Tensor, *state: Tensor) -> tuple[Tensor, Tensor]:
         low_rank, B, C = self.x_proj(u).split(self.selection_sizes, -1)
         dt = F.softplus(self.dt_proj(low_rank))
-        y, state = self.scan(u, dt, -self.A_log.exp(), B, C, self.D, state)
-        return y, state
+        y, final = self.scan(u, dt, -self.A_log.exp(), B, C, self.D, *state)
+        return y, final
 
     def _merge(self, gate: Tensor, y: Tensor, attended: Tensor) -> Tensor:
         short_term = self.dropout(self.attention_proj(F.gelu(attended)))

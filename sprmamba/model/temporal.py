@@ -4,33 +4,41 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from sprmamba.model.released import ReleasedMixer
 from sprmamba.model.sampling import Sampling
 from sprmamba.model.settings import Settings
 from sprmamba.model.srtm import SRTM
 from sprmamba.model.state import Cache, Clock, StreamState, split_cache
 
 
+def _mixer(settings: Settings, width: int, sampling: Sampling, span: int) -> SRTM | ReleasedMixer:
+    if settings.architecture == "released":
+        return ReleasedMixer(settings, width, sampling)
+    return SRTM(settings, width, sampling, span)
+
+
 class Block(nn.Module):
-    """LSTContext: dilated convolution, SRTM over windows, SRTM over strided subsequences."""
+    """LSTContext: dilated convolution, then a mixer over windows and one over subsequences."""
 
     def __init__(self, settings: Settings, width: int, dilation: int) -> None:
         super().__init__()
         self.padding = (2 * dilation, 0) if settings.causal else (dilation, dilation)
         self.conv = nn.Conv1d(width, width, 3, dilation=dilation)
-        self.window = SRTM(settings, width, Sampling(settings.window, False), settings.window)
-        self.long = SRTM(settings, width, Sampling(settings.stride, True), settings.history)
+        self.window = _mixer(settings, width, Sampling(settings.window, False), settings.window)
+        self.long = _mixer(settings, width, Sampling(settings.stride, True), settings.history)
         self.out_proj = nn.Linear(width, width)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, *guide: Tensor) -> Tensor:
         """x is (batch, T, C)."""
         u = F.gelu(self.conv(F.pad(x.mT, self.padding)).mT)
-        u = u + self.window(u)
-        u = u + self.long(u)
+        u = u + self.window(u, *guide)
+        u = u + self.long(u, *guide)
         out: Tensor = x + self.out_proj(u)
         return out
 
     def step(self, x: Tensor, clock: Clock, cache: Cache) -> tuple[Tensor, Cache]:
         """x is (1, C). Nothing here depends on the dilation: the state supplies the taps."""
+        assert isinstance(self.window, SRTM) and isinstance(self.long, SRTM)
         taps, window, long = split_cache(cache)
         inputs = torch.cat([taps, x[:, None]], 1).mT.flatten(1)
         u = F.gelu(F.linear(inputs, self.conv.weight.flatten(1), self.conv.bias))
@@ -41,18 +49,25 @@ class Block(nn.Module):
 
 
 class Stage(nn.Module):
-    def __init__(self, settings: Settings, inputs: int, width: int) -> None:
+    def __init__(self, settings: Settings, index: int) -> None:
         super().__init__()
-        self.in_proj = nn.Linear(inputs, width)
+        width = settings.widths[index]
+        self.in_proj = nn.Linear(settings.phases if index else settings.feature_size, width)
         self.blocks = nn.ModuleList(Block(settings, width, 2**i) for i in range(settings.blocks))
         self.head = nn.Linear(width, settings.phases)  # the paper's 1x1 convolution
+        # In the released architecture, a later stage's attention asks with the stage before.
+        self.guide_proj: nn.Module | None = None
+        if settings.architecture == "released" and index:
+            reduction = nn.Linear(settings.first_width // 2, width // 2)
+            self.guide_proj = reduction if index == 1 else nn.Identity()
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits and the last block's output. `before` is that output of the stage before."""
+        guide = [] if self.guide_proj is None else [self.guide_proj(before.chunk(2, -1)[1])]
         x = self.in_proj(x)
         for block in self.blocks:
-            x = block(x)
-        logits: Tensor = self.head(x)
-        return logits
+            x = block(x, *guide)
+        return self.head(x), x
 
     def step(self, x: Tensor, clock: Clock, cache: Cache) -> tuple[Tensor, Cache]:
         x = self.in_proj(x)
@@ -74,19 +89,20 @@ class TemporalModel(nn.Module):
         self.settings = settings
         self.register_buffer("feature_mean", torch.zeros(settings.feature_size))
         self.register_buffer("feature_scale", torch.ones(settings.feature_size))
-        self.stages = nn.ModuleList(
-            Stage(settings, settings.phases if i else settings.feature_size, width)
-            for i, width in enumerate(settings.widths)
-        )
+        self.stages = nn.ModuleList(Stage(settings, i) for i in range(settings.stages))
 
     def forward(self, features: Tensor) -> Tensor:
         """Whole videos (batch, T, D) to the logits of every stage (stages, batch, T, phases)."""
-        x = self._standardise(features)
-        logits = []
+        return torch.stack(self.stage_logits(features))
+
+    def stage_logits(self, features: Tensor) -> list[Tensor]:
+        x = hidden = self._standardise(features)
+        outputs = []
         for stage in self.stages:
-            logits.append(stage(x))
-            x = logits[-1].softmax(-1)
-        return torch.stack(logits)
+            logits, hidden = stage(x, hidden)
+            outputs.append(logits)
+            x = logits.softmax(-1)
+        return outputs
 
     def new_state(self) -> StreamState:
         if not self.settings.causal:

@@ -41,7 +41,7 @@ def test_each_scan_is_one_node_that_a_plugin_can_replace(bundle, checkpoint):
         2 * settings.stages * settings.blocks
     )
     attributes = {attribute.name: attribute.s for attribute in custom[0].attribute}
-    assert attributes == {"plugin_namespace": b"sprmamba", "plugin_version": b"1"}
+    assert attributes == {"plugin_namespace": b"sprmamba", "plugin_version": b"1", "stateless": b""}
     assert [function.name for function in model.functions] == ["SelectiveScan"]
 
 
@@ -71,11 +71,6 @@ def test_a_graph_that_differs_from_pytorch_leaves_the_old_bundle(
         build_bundle(Checkpoint(checkpoint.card, spread_model(stages=1)), folder, overwrite=True)
     assert contents(folder) == contents(bundle)
     assert list(tmp_path.iterdir()) == [folder]
-
-
-def test_a_model_that_looks_ahead_is_refused(checkpoint, tmp_path):
-    with pytest.raises(SprmError, match="later frames"):
-        build_bundle(Checkpoint(checkpoint.card, spread_model(causal=False)), tmp_path / "m")
 
 
 def test_only_a_plain_bundle_is_replaced_and_only_on_request(bundle, tmp_path):

@@ -9,7 +9,12 @@ import numpy as np
 import pytest
 import torch
 
-from sprmamba_export.reference import TorchEncoder, reference_probabilities
+from sprmamba_export.reference import (
+    TorchEncoder,
+    reference_live,
+    reference_probabilities,
+    synthetic_features,
+)
 from sprmamba_runtime import Recognizer, SprmError
 from sprmamba_runtime.backends.trt import engines
 from sprmamba_runtime.bundle import SELF_TEST, Bundle, write_manifest
@@ -75,3 +80,16 @@ def test_engines_are_built_once_and_never_used_if_they_fail_the_self_test(
     write_manifest(copy.folder, copy.card, copy.settings, copy.precision, copy.provenance)
     with pytest.raises(SprmError, match="fails its self-test"):
         Recognizer.open(copy.folder, "tensorrt")
+
+
+@pytest.mark.parametrize("open_recognizer", ["cuda", "tensorrt"], indirect=True)
+def test_a_model_that_looks_ahead_matches_pytorch_offline_and_live(open_recognizer, looking_ahead):
+    checkpoint, folder = looking_ahead
+    model, pipeline = checkpoint.temporal, open_recognizer(folder, checkpoint).pipeline
+    features = synthetic_features(model, 2000)
+    for length in (1, 4, 5, 6, 2000):
+        expected = reference_probabilities(model, features[:length])
+        assert np.abs(pipeline.sequence.run(features[:length]) - expected).max() < 1e-4
+    for context in (1, 17):  # the ring fills, then wraps three times under graph replay
+        expected = reference_live(model, features[:70], context)
+        assert np.abs(stepped(pipeline, features[:70], context) - expected).max() < 1e-4

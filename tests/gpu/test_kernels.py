@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import torch
 
-from sprmamba.model import Settings
+from sprmamba.model import Settings, selective_scan
 from sprmamba_export.reference import reference_probabilities, synthetic_features
 from sprmamba_plugins.driver import Queue
 from sprmamba_plugins.launch import MoveLauncher, state_handle
 from sprmamba_plugins.operations import FusedStep, SelectiveScan
-from tests.models import SMALL, kernel_inputs, scan_case, spread_model, state_moves
+from tests.models import SCAN_SHAPES, SMALL, kernel_inputs, scan_case, spread_model, state_moves
 
 
 @pytest.fixture
@@ -42,9 +42,7 @@ def enqueuer(operation, inputs, outputs, queue):
 
 @pytest.mark.parametrize("aliased", [False, True])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
-@pytest.mark.parametrize(
-    "shape", [(1, 1, 64, 16), (64, 300, 32, 16), (3, 50, 21, 5), (2, 9, 3, 64)]
-)
+@pytest.mark.parametrize("shape", SCAN_SHAPES)
 def test_the_scan_matches_pytorch(queue, shape, dtype, aliased):
     inputs, y, h = scan_case(*shape, dtype)
     inputs = [tensor.cuda() for tensor in inputs]
@@ -52,6 +50,14 @@ def test_the_scan_matches_pytorch(queue, shape, dtype, aliased):
     enqueuer(SelectiveScan({}), inputs, outputs, queue)()
     np.testing.assert_allclose(outputs[0].cpu(), y, atol=1e-4, rtol=torch.finfo(dtype).eps)
     np.testing.assert_allclose(outputs[1].cpu(), h, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("shape", SCAN_SHAPES)
+def test_the_stateless_scan_matches_pytorch(queue, shape):
+    inputs = scan_case(*shape)[0][:6]
+    found = torch.empty_like(inputs[0]).cuda()
+    enqueuer(SelectiveScan({"stateless": 1}), [t.cuda() for t in inputs], [found], queue)()
+    np.testing.assert_allclose(found.cpu(), selective_scan(*inputs)[0], atol=1e-4, rtol=0)
 
 
 def fused_step(model, cases, queue):

@@ -39,6 +39,15 @@ def test_scan_agrees_with_mamba_ssm(selective_scan_ref, length):
     torch.testing.assert_close(state, last)
 
 
+def test_a_decay_shared_by_a_head_equals_the_same_decay_spelled_out():
+    x, dt, A, B, C, D = operands(20)
+    dt, A = dt[..., :2], A[:2, :1]
+    spelled_out = dt.repeat_interleave(5, 2), A.repeat_interleave(5, 0).expand(10, 16)
+    torch.testing.assert_close(
+        selective_scan(x, dt, A, B, C, D), selective_scan(x, *spelled_out, B, C, D)
+    )
+
+
 def test_scanning_in_chunks_equals_scanning_whole():
     x, dt, A, B, C, D = operands(40)
     start = torch.randn(3, 10, 16)

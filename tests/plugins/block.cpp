@@ -40,7 +40,8 @@ void steps(Buffers b) {
 template <class T>
 void scan(Buffers b) {
   const int* n = b[0];
-  const ScanOperands<T> operands{b[1], b[2], b[3], b[4], b[5], b[6], b[7], b[8], b[9], n[1], n[2], n[3]};
+  const ScanOperands<T> operands{b[1], b[2], b[3], b[4], b[5], b[6], b[7], b[8], b[9],
+                                 n[1], n[2], n[3], n[4], n[5]};
   for (int sequence = 0; sequence < n[0]; ++sequence)
     for (int panel = 0; panel * PANEL < n[2]; ++panel) {
       scan_sequence(operands, sequence, panel, b[10]);

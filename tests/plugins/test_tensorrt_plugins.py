@@ -19,7 +19,7 @@ from sprmamba_plugins.tensorrt import create_plugin, register
 from sprmamba_runtime.backends.trt import builder, runners
 
 SIZES = StepSizes(5, 21, 20, 12, 3, 2, 6, 7, 18, 2, 3, 9, 4)
-FIELDS = {"SelectiveScan": {}, "FusedStep": asdict(SIZES) | {"weight_count": 12345}}
+FIELDS = {"SelectiveScan": {"stateless": 0}, "FusedStep": asdict(SIZES) | {"weight_count": 12345}}
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,8 @@ import torch
 
 from sprmamba_export.reference import reference_probabilities, synthetic_features
 from sprmamba_plugins.host_build import KERNELS, build_library
-from tests.models import kernel_inputs, scan_case, spread_model, state_moves
+from sprmamba_plugins.state_moves import WindowMoves
+from tests.models import SCAN_SHAPES, kernel_inputs, scan_case, spread_model, state_moves
 
 BARRIER_LINES = [
     number
@@ -98,12 +99,12 @@ def test_every_barrier_is_needed(race_checked, line):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
-@pytest.mark.parametrize("shape", [(1, 1, 64, 16), (3, 50, 21, 5), (2, 9, 3, 64)])
+@pytest.mark.parametrize("shape", SCAN_SHAPES)
 def test_the_scan_matches_pytorch(block, shape, dtype):
     inputs, y, h = scan_case(*shape, dtype)
     inputs = [tensor.numpy() for tensor in inputs]
     outputs = [np.zeros_like(inputs[0]), np.zeros_like(inputs[-1])]
-    scratch = np.full(2 * 16 * shape[-1], np.nan, np.float32)
+    scratch = np.full(2 * 16 * shape[3], np.nan, np.float32)
     arrays = [np.array(shape, np.int32), *inputs, *outputs, scratch]
     *_, found_y, found_h, _ = block(f"scan{8 * dtype.itemsize}", 32, arrays)
     np.testing.assert_allclose(found_y, y, atol=1e-4, rtol=torch.finfo(dtype).eps)
@@ -121,6 +122,17 @@ def test_the_state_moves_as_it_does_on_the_host(block, frame):
         on_host(state, tensors)
         assert [array.tobytes() for array in found] == [state.tobytes(), tensors.tobytes()]
     assert state.view(np.int32)[0] == frame + 1
+
+
+def test_the_window_moves_keep_the_latest_frames_in_order(bounds_checked):
+    moves, frames = WindowMoves(4, 3), np.arange(1, 31, dtype=np.float32).reshape(10, 3)
+    state, tensors = np.zeros((2, moves.floats), np.float32)
+    for t, frame in enumerate(frames):
+        _, state, tensors = bounds_checked("read", 32, [moves.reads, state, tensors])
+        tensors[-3:] = frame
+        latest = frames[max(0, t - 3) : t + 1]
+        assert np.array_equal(tensors[-latest.size :], latest.ravel())
+        _, state, tensors = bounds_checked("write", 32, [moves.writes, state, tensors])
 
 
 def test_the_cpu_build_cross_compiles_for_aarch64_and_matches_pytorch(tmp_path, monkeypatch):

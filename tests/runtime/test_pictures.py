@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from sprmamba_runtime import SprmError, sample_frames
-from sprmamba_runtime.recipe import Recipe, find_picture, parse_crop
+from sprmamba_runtime.borders import find_picture
+from sprmamba_runtime.recipe import Recipe, parse_changes
 
 MATRICES = {"bt601": (6, 0.299, 0.114), "bt709": (1, 0.2126, 0.0722), "bt2020": (9, 0.2627, 0.0593)}
 COLOURS = np.array([[200, 40, 40], [30, 180, 60], [40, 60, 210], [235, 235, 235], [20, 20, 20]])
@@ -126,4 +127,4 @@ def test_a_crop_that_does_not_fit_is_refused():
 @pytest.mark.parametrize("text", ["1,2,3", "0,0,0,9", "-1,0,9,9", "left"])
 def test_a_senseless_crop_is_refused(text):
     with pytest.raises(SprmError, match="LEFT,TOP,WIDTH,HEIGHT"):
-        parse_crop(text)
+        parse_changes(crop=text)

@@ -11,7 +11,7 @@ import pytest
 
 from sprmamba_plugins import host
 from sprmamba_runtime import Recognizer, SprmError, backends, sample_frames
-from sprmamba_runtime.bundle import FILES, SELF_TEST
+from sprmamba_runtime.bundle import BACKBONE_GRAPH, SELF_TEST, STEP_GRAPH, WEIGHTS
 from sprmamba_runtime.prefetch import prefetch
 from sprmamba_runtime.self_test import SelfTest
 from tests.clips import steady, write_clip
@@ -101,7 +101,7 @@ def test_opening_an_untrained_model_says_so(bundle, caplog):
     assert "untrained" in caplog.text
 
 
-@pytest.mark.parametrize("name", [*FILES, "manifest.json"])
+@pytest.mark.parametrize("name", [BACKBONE_GRAPH, STEP_GRAPH, WEIGHTS, SELF_TEST, "manifest.json"])
 def test_a_damaged_bundle_is_refused(bundle, tmp_path, name):
     file = shutil.copytree(bundle, tmp_path / "m") / name
     file.write_bytes(file.read_bytes()[:-9])

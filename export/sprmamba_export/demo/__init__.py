@@ -73,7 +73,9 @@ def _training_case(
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "case.mp4")
         labels = _draw_case(path, rng)
-        features = np.concatenate([encoder.encode(f) for _, f in Video(path).batches(recipe, 1)])
+        features = np.concatenate(
+            [encoder.encode(f) for _, f in Video(path, None, recipe).batches(1)]
+        )
     return torch.from_numpy(features), torch.tensor([LABELS.index(label) for label in labels])
 
 

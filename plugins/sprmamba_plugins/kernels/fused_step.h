@@ -238,7 +238,7 @@ class FusedStep {
       dealer.deal(inner, [&](int at) {
         const Vec dt = softplus(dt_proj(row(SELECTION), at));
         const Vec y = scan_step(h + column(at, N), carry, load(row(CONVOLVED) + at), dt,
-                                A + column(at, N), B, B + N, load(D + at), N);
+                                decay_by_state(dt, A + column(at, N)), B, B + N, load(D + at), N);
         if (leader()) store(row(SCANNED) + at, y);
       });
       const Vec top = largest_of(scores(), p.visible);

@@ -1,14 +1,21 @@
-// The CPU entry point. It is compiled once per instruction set, under the name ENTRY; the unnamed
+// The CPU entry points, compiled once per instruction set under the names STEP and SCAN. The unnamed
 // namespace stops the linker from sharing code between those copies.
 namespace {
 #include "target_host.h"
 #include "fused_step.h"
 }  // namespace
 
-extern "C" __attribute__((flatten)) void ENTRY(const int* sizes, const float* weights, float* state,
-                                               float* scratch, const float* features,
-                                               float* probabilities) {
+extern "C" __attribute__((flatten)) void STEP(const int* sizes, const float* weights, float* state,
+                                              float* scratch, const float* features,
+                                              float* probabilities) {
   Sizes own;
   __builtin_memcpy(&own, sizes, sizeof own);
   FusedStep(own, weights, state, scratch).run(features, probabilities);
+}
+
+extern "C" __attribute__((flatten)) void SCAN(const void* operands, long long sequence, int panel) {
+  alignas(64) float scratch[2 * MOST_STATES * PANEL];
+  ScanOperands<float> own;
+  __builtin_memcpy(&own, operands, sizeof own);
+  scan_sequence(own, sequence, panel, scratch);
 }

@@ -31,16 +31,17 @@ KERNEL_INLINE Vec team_sum(Vec v) {
 }
 
 // The sum over k < count of x[k] times row k of a panel.
-KERNEL_INLINE Vec dot(const float* panel, const float* x, int count) {
+template <class T>
+KERNEL_INLINE Vec dot(const float* panel, const T* x, int count) {
   Vec a{}, b{}, c{}, d{};  // four chains hide the latency of the loads and the additions
   int k = member();
   for (; k + 3 * TEAM < count; k += 4 * TEAM) {
-    a = a + load(panel + k * PANEL) * x[k];
-    b = b + load(panel + (k + TEAM) * PANEL) * x[k + TEAM];
-    c = c + load(panel + (k + 2 * TEAM) * PANEL) * x[k + 2 * TEAM];
-    d = d + load(panel + (k + 3 * TEAM) * PANEL) * x[k + 3 * TEAM];
+    a = a + load(panel + k * PANEL) * float(x[k]);
+    b = b + load(panel + (k + TEAM) * PANEL) * float(x[k + TEAM]);
+    c = c + load(panel + (k + 2 * TEAM) * PANEL) * float(x[k + 2 * TEAM]);
+    d = d + load(panel + (k + 3 * TEAM) * PANEL) * float(x[k + 3 * TEAM]);
   }
-  for (; k < count; k += TEAM) a = a + load(panel + k * PANEL) * x[k];
+  for (; k < count; k += TEAM) a = a + load(panel + k * PANEL) * float(x[k]);
   return team_sum((a + b) + (c + d));
 }
 

@@ -9,16 +9,29 @@ from sprmamba_plugins.driver import Queue, gpu, has_gpu
 from sprmamba_plugins.host import HostStep, usable_instruction_sets
 from sprmamba_plugins.host_build import KernelUnavailableError
 from sprmamba_plugins.nvrtc import nvrtc_version
-from sprmamba_runtime.backends.cuda_encoder import CudaEncoder, import_onnxruntime_gpu
+from sprmamba_runtime.backends.cuda_encoder import (
+    CudaEncoder,
+    cuda_sequence,
+    import_onnxruntime_gpu,
+)
 from sprmamba_runtime.backends.cuda_step import CudaStep
+from sprmamba_runtime.backends.gpu_lane import BATCH, GpuEncoder, Lane
 from sprmamba_runtime.backends.gpu_pipeline import GpuPipeline
 from sprmamba_runtime.backends.host_pipeline import HostPipeline
 from sprmamba_runtime.backends.onnx_encoder import OnnxEncoder
 from sprmamba_runtime.backends.onnx_session import import_onnxruntime
 from sprmamba_runtime.backends.onnx_step import OnnxStep
-from sprmamba_runtime.backends.protocols import DeviceEncoder, DeviceTemporal, Pipeline, Temporal
+from sprmamba_runtime.backends.protocols import (
+    DeviceEncoder,
+    DeviceTemporal,
+    Pipeline,
+    Sequence,
+    Temporal,
+)
+from sprmamba_runtime.backends.sequence import with_function_bodies, with_scan_kernel
 from sprmamba_runtime.backends.trt.builder import import_tensorrt
 from sprmamba_runtime.backends.trt.runners import EngineEncoder, FusedEngine, StepGraphEngine
+from sprmamba_runtime.backends.trt.sequence import EngineSequence
 from sprmamba_runtime.bundle import BACKBONE_GRAPH, SELF_TEST, Bundle
 from sprmamba_runtime.errors import BackendUnavailableError, SprmError
 from sprmamba_runtime.self_test import SelfTest
@@ -28,10 +41,14 @@ _log = logging.getLogger(__name__)
 Loader = Callable[[Bundle, bool], Pipeline]  # the flag says whether to load the backbone
 
 
-def _on_host(temporal: Callable[[Bundle], Temporal]) -> Loader:
+def _on_host(
+    temporal: Callable[[Bundle], Temporal], sequence: Callable[[Bundle], Sequence]
+) -> Loader:
     def load(bundle: Bundle, backbone: bool) -> Pipeline:
-        step = temporal(bundle)
-        return HostPipeline(OnnxEncoder(bundle.folder / BACKBONE_GRAPH) if backbone else None, step)
+        encoder = OnnxEncoder(bundle.folder / BACKBONE_GRAPH) if backbone else None
+        if bundle.causal:
+            return HostPipeline(encoder, temporal(bundle))
+        return HostPipeline(encoder, sequence=sequence(bundle))
 
     return load
 
@@ -39,14 +56,16 @@ def _on_host(temporal: Callable[[Bundle], Temporal]) -> Loader:
 def on_gpu(
     encoder: Callable[[Bundle, Queue], DeviceEncoder],
     temporal: Callable[[Bundle, Queue], DeviceTemporal],
+    sequence: Callable[[Bundle, Lane], Sequence],
 ) -> Loader:
     def load(bundle: Bundle, backbone: bool) -> Pipeline:
         try:
             with gpu().current():
-                queue = Queue()
-                step = temporal(bundle, queue)
-                frames = encoder(bundle, queue) if backbone else None
-                return GpuPipeline(bundle, queue, frames, step)
+                lane = Lane()
+                frames = GpuEncoder(bundle, lane, encoder(bundle, lane)) if backbone else None
+                if bundle.causal:
+                    return GpuPipeline(bundle, lane, frames, temporal(bundle, lane))
+                return HostPipeline(frames, None, sequence(bundle, lane), BATCH, on_gpu=True)
         except (SprmError, KernelUnavailableError):
             raise
         except Exception as error:  # the GPU libraries' errors have no narrower common base
@@ -63,14 +82,16 @@ class _Backend:
 
 _TENSORRT = (gpu, nvrtc_version, import_tensorrt)
 BACKENDS = {
-    "tensorrt": _Backend(_TENSORRT, on_gpu(EngineEncoder, FusedEngine)),
-    "tensorrt-scan": _Backend(_TENSORRT, on_gpu(EngineEncoder, StepGraphEngine)),
-    "cuda": _Backend((gpu, nvrtc_version, import_onnxruntime_gpu), on_gpu(CudaEncoder, CudaStep)),
+    "tensorrt": _Backend(_TENSORRT, on_gpu(EngineEncoder, FusedEngine, EngineSequence)),
+    "tensorrt-scan": _Backend(_TENSORRT, on_gpu(EngineEncoder, StepGraphEngine, EngineSequence)),
+    "cuda": _Backend(
+        (gpu, nvrtc_version, import_onnxruntime_gpu), on_gpu(CudaEncoder, CudaStep, cuda_sequence)
+    ),
     "cpu": _Backend(
         (usable_instruction_sets, import_onnxruntime),
-        _on_host(lambda bundle: HostStep(bundle.sizes, bundle.packed_weights())),
+        _on_host(lambda bundle: HostStep(bundle.sizes, bundle.packed_weights()), with_scan_kernel),
     ),
-    "onnx": _Backend((import_onnxruntime,), _on_host(OnnxStep)),
+    "onnx": _Backend((import_onnxruntime,), _on_host(OnnxStep, with_function_bodies)),
 }
 
 
@@ -111,7 +132,7 @@ def load(bundle: Bundle, name: str, backbone: bool) -> tuple[str, Pipeline]:
 
 def _load_fastest(bundle: Bundle, backbone: bool) -> tuple[str, Pipeline]:
     names, reason = ["tensorrt", "cuda", "cpu"], "it is the fastest that works here"
-    if not backbone:
+    if bundle.causal and not backbone:
         names, reason = ["cpu", "tensorrt", "cuda"], "it is the first choice for features"
     if not has_gpu():
         names, reason = ["cpu"], "no GPU is usable (sprm-run --doctor says why)"

@@ -1,5 +1,6 @@
-"""The backbone graph on ONNX Runtime's CUDA provider."""
+"""A bundle's graphs on ONNX Runtime's CUDA provider."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,8 @@ import numpy as np
 from sprmamba_plugins.driver import CudaError, Queue
 from sprmamba_runtime.backends.onnx_session import import_onnxruntime
 from sprmamba_runtime.backends.protocols import Enqueue
-from sprmamba_runtime.bundle import BACKBONE_GRAPH, Bundle
+from sprmamba_runtime.backends.sequence import OnnxSequence
+from sprmamba_runtime.bundle import BACKBONE_GRAPH, SEQUENCE_GRAPH, Bundle
 from sprmamba_runtime.errors import BackendUnavailableError
 
 _PROVIDER = "CUDAExecutionProvider"
@@ -23,25 +25,33 @@ def import_onnxruntime_gpu() -> Any:
     return onnxruntime
 
 
+def _open_session(graph: Path, queue: Queue) -> Any:
+    onnxruntime = import_onnxruntime_gpu()
+    if hasattr(onnxruntime, "preload_dlls"):  # from 1.21: finds the CUDA and cuDNN wheels
+        onnxruntime.preload_dlls()
+    options = {"user_compute_stream": str(queue.handle), "use_tf32": "0"}
+    session = onnxruntime.InferenceSession(graph, providers=[(_PROVIDER, options)])
+    # A provider that cannot start, or fails later, is replaced by the CPU's without an error.
+    session.disable_fallback()
+    if _PROVIDER not in session.get_providers():
+        raise BackendUnavailableError(
+            "ONNX Runtime's CUDA provider does not start; install the CUDA and cuDNN "
+            "libraries that it is built for: `pip install 'onnxruntime-gpu[cuda,cudnn]'`"
+        )
+    session.queue = queue  # it must outlive the session
+    return session
+
+
+def cuda_sequence(bundle: Bundle, queue: Queue) -> OnnxSequence:
+    return OnnxSequence(bundle, _open_session(bundle.folder / SEQUENCE_GRAPH, queue))
+
+
 class CudaEncoder:
     capturable = False  # a run may allocate
 
     def __init__(self, bundle: Bundle, queue: Queue) -> None:
-        onnxruntime = import_onnxruntime_gpu()
-        if hasattr(onnxruntime, "preload_dlls"):  # from 1.21: finds the CUDA and cuDNN wheels
-            onnxruntime.preload_dlls()
-        options = {"user_compute_stream": str(queue.handle), "use_tf32": "0"}
-        self._session = onnxruntime.InferenceSession(
-            bundle.folder / BACKBONE_GRAPH, providers=[(_PROVIDER, options)]
-        )
-        # A provider that cannot start, or fails later, is replaced by the CPU's without an error.
-        self._session.disable_fallback()
-        if _PROVIDER not in self._session.get_providers():
-            raise BackendUnavailableError(
-                "ONNX Runtime's CUDA provider does not start; install the CUDA and cuDNN "
-                "libraries that it is built for: `pip install 'onnxruntime-gpu[cuda,cudnn]'`"
-            )
-        self._run_options = onnxruntime.RunOptions()
+        self._session = _open_session(bundle.folder / BACKBONE_GRAPH, queue)
+        self._run_options = import_onnxruntime_gpu().RunOptions()
         self._run_options.add_run_config_entry("disable_synchronize_execution_providers", "1")
         self._side, self._size = bundle.card.recipe.size, bundle.sizes.feature_size
 

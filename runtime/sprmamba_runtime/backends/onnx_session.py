@@ -1,6 +1,7 @@
 """ONNX Runtime sessions on the CPU."""
 
 import ctypes
+import os
 import platform
 from pathlib import Path
 from typing import Any
@@ -19,9 +20,16 @@ def import_onnxruntime(extra: str = "cpu") -> Any:
     return onnxruntime
 
 
-def open_session(graph: Path | bytes, threads: int) -> Any:
+def usable_cores() -> int:
+    """0, where the system does not say, lets ONNX Runtime choose."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
+
+
+def open_session(graph: Path | bytes, threads: int, operators: Path | None = None) -> Any:
     onnxruntime = import_onnxruntime()
     options = onnxruntime.SessionOptions()
+    if operators:
+        options.register_custom_ops_library(str(operators))
     options.intra_op_num_threads = threads
     # Threads that spin between frames would take the cores that the decoder needs.
     options.add_session_config_entry("session.force_spinning_stop", "1")

@@ -18,6 +18,16 @@ class Temporal(Protocol):
         """A function from each frame's features (D,) to its probabilities. It owns its state."""
 
 
+class Sequence(Protocol):
+    """A temporal model that looks at later frames."""
+
+    def run(self, features: Floats) -> Floats:
+        """One pass, from (T, D) to probabilities (T, phases)."""
+
+    def new_stream(self, context: int) -> Callable[[Floats], Floats]:
+        """Like `Temporal`'s: each result is the last of a pass over the latest `context` frames."""
+
+
 class DeviceEncoder(Protocol):
     """An encoder on a GPU, tied to one CUDA stream. Its arguments are device addresses."""
 
@@ -51,4 +61,9 @@ class Pipeline(Encoder, Protocol):
     batch: int  # the number of frames that it takes best at once
     on_gpu: bool
 
-    def new_case(self) -> Case: ...
+    @property
+    def sequence(self) -> Sequence | None:
+        """None for a causal model."""
+
+    def new_case(self, context: int = ...) -> Case:
+        """A causal model has no use for `context`."""

@@ -18,7 +18,7 @@ from sprmamba_runtime.video.full import decode_all
 from sprmamba_runtime.video.picture import PictureConverter
 from sprmamba_runtime.video.selective import SelectiveDecoder, UnpredictableStreamError
 from sprmamba_runtime.video.source import Source
-from sprmamba_runtime.video.timeline import Timeline
+from sprmamba_runtime.video.timeline import SharpestTimeline, Timeline
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,14 @@ def sample_frames(path: str | os.PathLike[str], input_fps: float | None = None) 
 class Video:
     """An opened file, to be sampled once."""
 
-    def __init__(self, path: Path, input_fps: float | None = None, nvdec: bool = False) -> None:
+    def __init__(
+        self,
+        path: Path,
+        input_fps: float | None = None,
+        recipe: Recipe | None = None,
+        nvdec: bool = False,
+    ) -> None:
+        self._recipe, self._converter = recipe or Recipe(), PictureConverter()
         self._source = Source(path, input_fps, nvdec)
         duration_s = self._source.stated_duration_s
         self.expected_samples = math.ceil(duration_s) if duration_s else None
@@ -47,9 +54,7 @@ class Video:
         """The full-size samples, decoded ahead on another thread."""
         return prefetch(self._frames(), depth=2)
 
-    def batches(
-        self, recipe: Recipe, size: int
-    ) -> Generator[tuple[list[float], Pixels], None, None]:
+    def batches(self, size: int) -> Generator[tuple[list[float], Pixels], None, None]:
         """The times and preprocessed frames of up to `size` samples, made ahead likewise."""
 
         def batches() -> Generator[tuple[list[float], Pixels], None, None]:
@@ -57,7 +62,7 @@ class Video:
             try:
                 for frame in self._frames():
                     times.append(frame.time_s)
-                    frames.append(recipe.apply(frame.rgb))
+                    frames.append(self._recipe.apply(frame.rgb))
                     if len(frames) == size:
                         yield times, np.stack(frames)
                         times, frames = [], []
@@ -72,12 +77,18 @@ class Video:
 
     def _frames(self) -> Generator[Frame, None, None]:
         with closing(self._source):
-            converter = PictureConverter()
             for second, frame in self._decode():
-                yield Frame(float(second), converter.to_rgb(frame))
+                yield Frame(float(second), self._converter.to_rgb(frame))
 
     def _decode(self) -> Iterator[tuple[int, VideoFrame]]:
         source = self._source
+        if self._recipe.pick == "sharpest":  # every frame has to be looked at
+            sharpest = SharpestTimeline[VideoFrame](
+                source, lambda frame: self._recipe.sharpness(self._converter.to_rgb(frame))
+            )
+            yield from decode_all(source, sharpest)
+            source.check_whole(sharpest.elapsed_s)
+            return
         selective = SelectiveDecoder(source)
         if source.can_reopen:
             try:

@@ -1,6 +1,7 @@
 """The sampling rule: sample k is the last frame whose time is not later than k seconds."""
 
 import math
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Generic, TypeVar
 
@@ -49,3 +50,27 @@ class Timeline(Generic[T]):
         if self._shown is None or self.elapsed_s is None or self.elapsed_s.denominator != 1:
             return []
         return [(int(self.elapsed_s), self._shown)]
+
+
+class SharpestTimeline(Timeline[T]):
+    """Sample k is the best frame from k - 1 up to k seconds, or else the one on screen."""
+
+    def __init__(self, source: Source, score: Callable[[T], float]) -> None:
+        super().__init__(source, None)
+        self._score = score
+        self._best: dict[int, tuple[float, T]] = {}  # by the sample that it would be
+
+    def add(self, timestamp: int, item: T) -> list[tuple[int, T]]:
+        samples = self._sharpest(super().add(timestamp, item))
+        assert self.elapsed_s is not None
+        second, score = math.floor(self.elapsed_s) + 1, self._score(item)
+        self._best = {k: best for k, best in self._best.items() if k >= self.elapsed_s}
+        if second not in self._best or score >= self._best[second][0]:
+            self._best[second] = score, item
+        return samples
+
+    def finish(self) -> list[tuple[int, T]]:
+        return self._sharpest(super().finish())
+
+    def _sharpest(self, samples: list[tuple[int, T]]) -> list[tuple[int, T]]:
+        return [(k, self._best[k][1] if k in self._best else shown) for k, shown in samples]

@@ -4,7 +4,6 @@ Run as a module, it builds one engine, so that a crash inside TensorRT ends only
 """
 
 import sys
-from collections.abc import Iterator
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
@@ -12,10 +11,17 @@ from typing import Any, Literal
 
 from sprmamba_plugins.driver import gpu
 from sprmamba_plugins.tensorrt import create_plugin, register
-from sprmamba_runtime.bundle import BACKBONE_GRAPH, STEP_GRAPH, Bundle
+from sprmamba_runtime.backends.graph_bytes import without_functions
+from sprmamba_runtime.bundle import (
+    BACKBONE_GRAPH,
+    DEFAULT_CONTEXT,
+    SEQUENCE_GRAPH,
+    STEP_GRAPH,
+    Bundle,
+)
 from sprmamba_runtime.errors import BackendUnavailableError, SprmError
 
-# "scan" is the step graph with the SelectiveScan plugin; "bodies" is the same without plugins.
+# "scan" is the bundle's temporal graph with the SelectiveScan plugin; "bodies" is it without.
 Kind = Literal["backbone", "fused", "scan", "bodies"]
 
 
@@ -45,7 +51,7 @@ def build_engine(
     """The serialised engine and the updated timing cache.
 
     A backbone has two profiles: one frame, and `batch` frames. A fused step takes up to `batch`
-    streams.
+    streams. A sequence graph has two profiles: live windows, and whole cases.
     """
     builder = trt.Builder(logger(trt))
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
@@ -57,27 +63,33 @@ def build_engine(
         timing_cache = config.create_timing_cache(b"")  # those timings are for another GPU
         config.set_timing_cache(timing_cache, False)
 
-    def add_profile(smallest: int, largest: int) -> None:
+    def add_profile(smallest: int, usual: int, largest: int) -> None:
         profile = builder.create_optimization_profile()
         for tensor in map(network.get_input, range(network.num_inputs)):
             rest = tuple(tensor.shape)[1:]
-            profile.set_shape(tensor.name, (smallest, *rest), (smallest, *rest), (largest, *rest))
+            profile.set_shape(tensor.name, (smallest, *rest), (usual, *rest), (largest, *rest))
         config.add_optimization_profile(profile)
 
     # The network only points into `owner`, which must outlive the build.
     if kind == "backbone":
         owner, plugins = _parse(trt, network, (bundle.folder / BACKBONE_GRAPH).read_bytes()), 0
-        add_profile(1, 1)
-        add_profile(batch, batch)
+        add_profile(1, 1, 1)
+        add_profile(batch, batch, batch)
     elif kind == "fused":
         owner, plugins = _define_fused_step(trt, network, bundle), 1
-        add_profile(1, batch)
-    elif kind == "scan":
-        register(trt)
-        graph = without_functions((bundle.folder / STEP_GRAPH).read_bytes())
-        owner, plugins = _parse(trt, network, graph), 2 * bundle.sizes.stages * bundle.sizes.blocks
+        add_profile(1, 1, batch)
     else:
-        owner, plugins = _parse(trt, network, (bundle.folder / STEP_GRAPH).read_bytes()), 0
+        graph, plugins = (
+            (bundle.folder / (STEP_GRAPH if bundle.causal else SEQUENCE_GRAPH)).read_bytes(),
+            0,
+        )
+        if kind == "scan":  # before 10.7, TensorRT would take the bodies instead
+            register(trt)
+            graph, plugins = without_functions(graph), 2 * bundle.sizes.stages * bundle.sizes.blocks
+        owner = _parse(trt, network, graph)
+        if not bundle.causal:
+            for longest in (bundle.longest_context, bundle.longest_pass):
+                add_profile(1, min(DEFAULT_CONTEXT, longest), longest)
 
     layers = map(network.get_layer, range(network.num_layers))
     found = sum(layer.type.name == "PLUGIN_V3" for layer in layers)
@@ -110,32 +122,6 @@ def _define_fused_step(trt: Any, network: Any, bundle: Bundle) -> object:
     output.name = "probabilities"
     network.mark_output(output)
     return weights, plugin
-
-
-def without_functions(model: bytes) -> bytes:
-    """Drop an ONNX model's function bodies: before 10.7, TensorRT prefers a body to a plugin.
-
-    The target has no onnx package, so this works on the protobuf's top-level fields.
-    """
-    return b"".join(field for number, field in _fields(model) if number != 25)
-
-
-def _fields(message: bytes) -> Iterator[tuple[int, bytes]]:
-    position = 0
-
-    def varint() -> int:
-        nonlocal position
-        value = shift = 0
-        while True:
-            byte, position = message[position], position + 1
-            value, shift = value | (byte & 0x7F) << shift, shift + 7
-            if byte < 0x80:
-                return value
-
-    while position < len(message):
-        start, key, value = position, varint(), varint()  # a model has only varints and strings
-        position += value if key & 7 == 2 else 0
-        yield key >> 3, message[start:position]
 
 
 def _main(folder: str, kind: Any, batch: str, exchange: str) -> None:

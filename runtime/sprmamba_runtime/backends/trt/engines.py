@@ -13,16 +13,17 @@ from sprmamba_plugins.driver import gpu
 from sprmamba_plugins.host_build import source_digest
 from sprmamba_plugins.tensorrt import register
 from sprmamba_runtime import __version__
-from sprmamba_runtime.backends.gpu_pipeline import BATCH
+from sprmamba_runtime.backends.gpu_lane import BATCH
 from sprmamba_runtime.backends.trt import builder
-from sprmamba_runtime.bundle import BACKBONE_GRAPH, STEP_GRAPH, WEIGHTS, Bundle
+from sprmamba_runtime.bundle import BACKBONE_GRAPH, SEQUENCE_GRAPH, STEP_GRAPH, WEIGHTS, Bundle
 from sprmamba_runtime.errors import BackendUnavailableError
 
 _log = logging.getLogger(__name__)
 
 
 def engine_entry(bundle: Bundle, kind: builder.Kind, machine: tuple[str, ...]) -> CacheEntry:
-    content: object = bundle.hashes[BACKBONE_GRAPH if kind == "backbone" else STEP_GRAPH]
+    temporal = STEP_GRAPH if bundle.causal else SEQUENCE_GRAPH
+    content: object = bundle.hashes[BACKBONE_GRAPH if kind == "backbone" else temporal]
     if kind == "fused":  # it holds the weights in the kernel's layout
         content = bundle.hashes[WEIGHTS], bundle.sizes, source_digest()
     return CacheEntry("engine", kind, content, machine, BATCH, __version__)

@@ -7,6 +7,7 @@ from sprmamba_plugins.driver import CudaError, Queue
 from sprmamba_plugins.launch import MoveLauncher
 from sprmamba_plugins.state_moves import StateMoves
 from sprmamba_runtime.backends.protocols import Enqueue
+from sprmamba_runtime.backends.trt.builder import import_tensorrt
 from sprmamba_runtime.backends.trt.engines import load_engine
 from sprmamba_runtime.bundle import Bundle
 
@@ -17,25 +18,37 @@ def _input_shapes(engine: Any) -> dict[str, tuple[int, ...]]:
     return {name: tuple(engine.get_tensor_shape(name)) for name in inputs}
 
 
-def _bind(
-    engine: Any, queue: Queue, addresses: Mapping[str, int], batch: int = 1, profile: int = 0
-) -> Enqueue:
-    """Each binding has an execution context to itself, as a CUDA graph requires."""
+def _require(succeeded: object, what: str) -> None:
+    if not succeeded:
+        raise CudaError(f"TensorRT could not {what}")
 
-    def require(succeeded: object, what: str) -> None:
-        if not succeeded:
-            raise CudaError(f"TensorRT could not {what}")
 
-    context = engine.create_execution_context()
-    require(context, "make an execution context")
-    if profile:
-        require(context.set_optimization_profile_async(profile, queue.handle), "select a profile")
-    for name, shape in _input_shapes(engine).items():
-        if shape[0] < 0:
-            require(context.set_input_shape(name, (batch, *shape[1:])), f"set the shape of {name}")
-    for name, address in addresses.items():
-        require(context.set_tensor_address(name, address), f"bind {name}")
-    return lambda: require(context.execute_async_v3(queue.handle), "run an engine")
+class Execution:
+    """An execution context. A CUDA graph needs one to itself, never bound again."""
+
+    def __init__(self, engine: Any, queue: Queue, profile: int = 0) -> None:
+        trt = import_tensorrt()
+        # By default it would take the memory of the engine's largest profile.
+        context = engine.create_execution_context(
+            trt.ExecutionContextAllocationStrategy.ON_PROFILE_CHANGE
+        )
+        _require(context, "make an execution context")
+        _require(context.set_optimization_profile_async(profile, queue.handle), "select a profile")
+        self._context, self._queue, self._shapes = context, queue, _input_shapes(engine)
+
+    def bind(self, addresses: Mapping[str, int], rows: int = 1) -> "Execution":
+        """`rows` is the size of a first axis that the engine leaves open."""
+        context = self._context
+        for name, shape in self._shapes.items():
+            if shape[0] < 0:
+                _require(context.set_input_shape(name, (rows, *shape[1:])), f"shape {name}")
+        for name, address in addresses.items():
+            _require(context.set_tensor_address(name, address), f"bind {name}")
+        return self
+
+    def __call__(self) -> None:
+        context = self._context
+        _require(context.execute_async_v3(self._queue.handle), "run an engine")
 
 
 class EngineEncoder:
@@ -46,7 +59,7 @@ class EngineEncoder:
 
     def bind(self, frames: int, features: int, batch: int) -> Enqueue:
         addresses = {"frames": frames, "features": features}
-        return _bind(self._engine, self._queue, addresses, batch, profile=int(batch > 1))
+        return Execution(self._engine, self._queue, int(batch > 1)).bind(addresses, batch)
 
 
 class FusedEngine:
@@ -58,7 +71,7 @@ class FusedEngine:
 
     def bind(self, features: int, handle: int, probabilities: int) -> Enqueue:
         addresses = {"features": features, "handles": handle, "probabilities": probabilities}
-        return _bind(self._engine, self._queue, addresses)
+        return Execution(self._engine, self._queue).bind(addresses)
 
 
 class StepGraphEngine:
@@ -76,7 +89,7 @@ class StepGraphEngine:
         moves, tensors, stream = self._moves, self._tensors.address, self._queue.handle
         addresses = {name: tensors + 4 * offset for name, offset in moves.offsets.items()}
         addresses |= {"features": features, "probabilities": probabilities}
-        run = _bind(self._engine, self._queue, addresses)
+        run = Execution(self._engine, self._queue).bind(addresses)
 
         def enqueue() -> None:
             self._launch(self._reads.address, len(moves.reads), handle, tensors, False, stream)
