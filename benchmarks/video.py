@@ -60,19 +60,23 @@ def ms_per_sample(samples):
     return 1e3 * elapsed / number
 
 
+def make_part(footage, path, encoding):
+    # Played at double speed, so that no frame is a cheap copy of the one before.
+    scale = ["-vf", f"setpts=N/{FPS}/TB,scale=1920:1080", "-r", FPS, "-an", "-t", PART_S]
+    ffmpeg("-stream_loop", -1, "-i", footage, *scale, *encoding, "-preset", "fast", path)
+    return path
+
+
 def main(footage, bundle, folder):
     results = {}
     for name, encoding in ENCODINGS.items():
-        part = folder / f"{name}.mp4"
-        # Played at double speed, so that no frame is a cheap copy of the one before.
-        scale = ["-vf", f"setpts=N/{FPS}/TB,scale=1920:1080", "-r", FPS, "-an", "-t", PART_S]
-        ffmpeg("-stream_loop", -1, "-i", footage, *scale, *encoding, "-preset", "fast", part)
+        part = make_part(footage, folder / f"{name}.mp4", encoding)
         path = repeated(part, 120)
         times = {
             "opencv_grab": ms_per_sample(opencv_frames(path)),
             "sample_frames": ms_per_sample(sample_frames(path)),
             "stock_pipeline": ms_per_sample(stock_pipeline(path, bundle)),
-            "recognizer_run": ms_per_sample(Recognizer.open(bundle).run(path)),
+            "recognizer_run": ms_per_sample(Recognizer.open(bundle, "cpu").run(path)),
         }
         results[name] = {
             "mbit_per_s": part.stat().st_size * 8e-6 / PART_S,

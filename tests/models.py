@@ -32,8 +32,10 @@ SMALL = Settings(
     conv_width=3,
     norm_epsilon=1e-3,
 )
-AS_WRITTEN = replace(SMALL, causal=False)
-RELEASED = replace(AS_WRITTEN, architecture="released", first_width=24, width=8, heads=2)
+AS_WRITTEN = replace(SMALL, causal=False, stages=2, blocks=2)
+RELEASED = replace(
+    AS_WRITTEN, architecture="released", first_width=24, width=8, heads=2, stages=3, blocks=1
+)
 LABELS = ("start", "=1+1", 'a, "b"', "Präparation", "end")
 
 

@@ -85,7 +85,10 @@ class _FoldedMamba2(Mamba2):
         length, padded = u.shape[1], F.pad(u, (0, 0, self.taps - 1, 0))
         recent = torch.cat([*(padded[:, k : k + length] for k in range(self.taps - 1)), u], -1)
         gate, dt = (F.linear(u, weight) for weight in self.plain)
+        rows = recent.flatten(0, 1)  # on a matrix, the bias goes into the product
         convolved = (
-            F.silu(F.linear(recent, w, b)) for w, b in zip(self.folded, self.biases, strict=True)
+            F.silu(F.linear(rows, weight, bias)).view(*u.shape[:2], bias.shape[0])
+            for weight, bias in zip(self.folded, self.biases, strict=True)
         )
-        return gate, *convolved, dt
+        dt = dt + self.dt_bias  # then softplus, in operators that ONNX Runtime vectorises
+        return gate, *convolved, dt.relu() + (1 + (-dt.abs()).exp()).log()

@@ -32,14 +32,15 @@ class Mamba2(nn.Module):
         """u is (sequences, length, width)."""
         gate, x, B, C, dt = self.project(u)
         A, D = -self.A_log.exp()[:, None], self.D[:, None].expand(-1, HEAD_SIZE).flatten()
-        y, _ = self.scan(x, F.softplus(dt + self.dt_bias), A, B, C, D)
+        y, _ = self.scan(x, dt, A, B, C, D)
         out: Tensor = self.out_proj(self.norm(y * F.silu(gate)))
         return out
 
     def project(self, u: Tensor) -> tuple[Tensor, ...]:
+        """The gate, and the scan's x, B, C and dt."""
         gate, xBC, dt = self.in_proj(u).split(self.projection_sizes, -1)
         xBC = F.silu(self.conv1d(F.pad(xBC.mT, (self.conv1d.kernel_size[0] - 1, 0))).mT)
-        return gate, *torch.split(xBC, self.convolved_sizes, -1), dt
+        return gate, *torch.split(xBC, self.convolved_sizes, -1), F.softplus(dt + self.dt_bias)
 
 
 class ReleasedMixer(nn.Module):
@@ -62,12 +63,14 @@ class ReleasedMixer(nn.Module):
         The padding after the last frame is not masked: the released weights were trained so.
         """
         batch, frames, _ = x.shape
-        first, second = self.sampling.split(x).chunk(2, -1)
+        sequences = self.sampling.split(x)
+        first, second = sequences.chunk(2, -1)
         asking = second if guide is None else self.sampling.split(guide)
         q, k, v = (
             torch.unflatten(part, -1, (self.heads, -1)).transpose(1, 2)
             for part in (self.query(asking), self.key(second), self.value(second))
         )
         attended = F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
-        halves = torch.stack([self.mamba(first), self.attention_proj(F.gelu(attended))], 2)
-        return self.sampling.join(self.fc2(F.gelu(self.fc1(halves))).flatten(2), batch, frames)
+        halves = torch.cat([self.mamba(first), self.attention_proj(F.gelu(attended))], -1)
+        mixed = self.fc2(F.gelu(self.fc1(halves.view(-1, self.fc1.in_features))))
+        return self.sampling.join(mixed.view_as(sequences), batch, frames)

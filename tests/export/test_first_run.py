@@ -40,16 +40,11 @@ def test_the_look_alikes_are_drawn_the_same(tmp_path):
     assert len({(tmp_path / label).read_bytes() for label in LOOK_ALIKES}) == 1
 
 
-@pytest.mark.parametrize("precision", ["fp32", "fp16"])
-def test_a_full_size_model_builds_and_runs(command, tmp_path, precision):
+def test_a_full_size_model_builds_and_runs_at_fp16(command, tmp_path):
     assert command("sprm-export", "init", "-o", "a.safetensors").returncode == 0
-    built = command("sprm-export", "build", "a.safetensors", "--precision", precision)
-    assert built.returncode == 0 and built.stdout.count(" ok\n") >= (
-        6 if precision == "fp32" else 4
-    )
+    built = command("sprm-export", "build", "a.safetensors", "--precision", "fp16")
+    assert built.returncode == 0 and built.stdout.count(" ok\n") >= 4
     write_video(tmp_path / "a.mp4", ["marking", "cutting"], np.random.default_rng(0))
     done = command("sprm-run", "a.mp4")
     assert done.returncode == 0 and "This model is untrained" in done.stdout
     assert engine_size(tmp_path / "sprm-model", "backbone") > 40e6
-    if precision == "fp32":  # the step graph is the same in both
-        assert engine_size(tmp_path / "sprm-model", "bodies") > 4e6

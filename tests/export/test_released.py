@@ -13,7 +13,7 @@ from sprmamba_runtime.recipe import PRESETS, Recipe
 from tests.clips import steady, write_clip
 from tests.models import RELEASED, spread_model
 
-RUN = "LAYERS_3_STAGES_3_WINDOWED_Mamba_W_5_LONG_TERM_Mamba_G_3_mamba_type_mamba2_x"
+RUN = "LAYERS_1_STAGES_3_WINDOWED_Mamba_W_5_LONG_TERM_Mamba_G_3_mamba_type_mamba2_x"
 REFERENCES = {"default": ("model.pth", 64, 64), "small": ("7.pth", 16, 8)}
 
 
@@ -78,8 +78,8 @@ def test_sizes_come_from_the_shapes_and_the_run_folder(tmp_path):
     [
         (
             [],
-            ["stages.1.stages.2.ltc_mamba.attn.W_K.weight"],
-            r"lacks weights: stages\.1\.stages\.2\.ltc",
+            ["stages.1.stages.0.ltc_mamba.attn.W_K.weight"],
+            r"lacks weights: stages\.1\.stages\.0\.ltc",
         ),
         ([], ["stage1.input_proj.weight"], r"lacks 'stage1\.input_proj\.weight'"),
         (
@@ -108,19 +108,8 @@ def test_both_files_build_with_a_preset_that_is_never_guessed(command, tmp_path)
     }
     torch.save({**resnet, "fc.0.weight": torch.zeros(512, 2048)}, tmp_path / "resnet.pth")
     (tmp_path / "mapping.txt").write_text("".join(f"{i} phase {i}\r\n" for i in range(5)))
-    words = [
-        "sprm-export",
-        "build",
-        "a.pth",
-        "--backbone",
-        "resnet.pth",
-        "--window",
-        "5",
-        "--stride",
-        "3",
-        "--labels",
-        "mapping.txt",
-    ]
+    words = ["sprm-export", "build", "a.pth", "--backbone", "resnet.pth", "--labels", "mapping.txt"]
+    words += ["--window", 5, "--stride", 3]
     assert "--preprocess released-esd or released-cholec80" in command(*words).stderr
 
     done = command(*words, "--preprocess", "released-esd", "--cut-left", 32, "--std", "0.2,0.3,0.4")
