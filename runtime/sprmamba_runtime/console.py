@@ -1,5 +1,6 @@
 """What the commands share: results on stdout; progress, notices and errors on stderr."""
 
+import io
 import logging
 import signal
 import sys
@@ -69,6 +70,8 @@ def run_app(app: typer.Typer) -> None:
         logger = logging.getLogger(package)
         logger.handlers, logger.propagate = [_Notices()], False
         logger.setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label must not stop an ASCII terminal
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Unwind as on Ctrl-C, so that scratch files are removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -1,12 +1,13 @@
 """Phase names."""
 
+import csv
 import re
 from pathlib import Path
 
 from sprmamba_runtime.errors import SprmError
 
 _LARGEST_BYTES = 1 << 20
-_ROW = re.compile(r'"?(\d+)"?(?:\s*[,;|]\s*|\s+)(.+)')
+_ROW = re.compile(r'"?(\d+)"?(?: *([,;|\t]) *| +)(.+)')
 
 
 def read_mapping(path: Path) -> list[str]:
@@ -25,7 +26,12 @@ def read_mapping(path: Path) -> list[str]:
         if row := _ROW.fullmatch(line):
             if int(row[1]) in names:
                 raise SprmError(f"{path}, line {number}: the id {row[1]} is there twice")
-            names[int(row[1])] = re.sub(r'^"(.*)"$', r"\1", row[2])
+            (cells,) = csv.reader([row[3]], delimiter=row[2] or "\t")
+            if len(cells) > 1:
+                raise SprmError(
+                    f"{path}, line {number}: keep just two columns, the id and the name"
+                )
+            names[int(row[1])] = cells[0].strip()
         elif names or line[0].isdigit():  # before the first row, it is a title or a header
             raise SprmError(f"{path}, line {number}: expected `id name`, not {line[:60]!r}")
     if not names or sorted(names) != list(range(len(names))):

@@ -94,6 +94,7 @@ def test_mappings_as_people_save_them(tmp_path, text):
     [
         (b"1 a\n2 b", "ids from 0"),
         (b"a\nb", "id name"),
+        (b"0,a,seen\n1,b,seen", "two columns"),
         (b"0 a\n0 b", "line 2: the id 0 is there twice"),
         (b"0 a\nb\n1 c", "line 2"),
         ("0 a".encode("utf-16"), "UTF-8"),

@@ -1,0 +1,34 @@
+"""Files written by earlier releases must keep giving the same answers. Never regenerate these."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from sprmamba_runtime import Recognizer
+from sprmamba_runtime.bundle import SELF_TEST
+from sprmamba_runtime.self_test import SelfTest
+
+STORED = Path(__file__).parents[1] / "stored"
+NAMES = ["v1_causal", "v1_released"]
+
+
+@pytest.mark.parametrize("backend", ["cpu", "onnx"])
+@pytest.mark.parametrize("name", NAMES)
+def test_bundles(name, backend):
+    recognizer = Recognizer.open(STORED / name, backend)
+    checks = SelfTest.load(STORED / name / SELF_TEST).run(recognizer.bundle, recognizer.pipeline)
+    assert checks and [str(check) for check in checks if not check.passed] == []
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_checkpoints(name):
+    pytest.importorskip("torch")
+    from sprmamba.checkpoint import Checkpoint
+    from sprmamba_export.reference import reference_probabilities
+
+    model, test = (
+        Checkpoint.load(STORED / f"{name}.safetensors").temporal,
+        SelfTest.load(STORED / name / SELF_TEST),
+    )
+    assert np.abs(reference_probabilities(model, test.features) - test.probabilities).max() < 1e-6
