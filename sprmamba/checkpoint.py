@@ -1,5 +1,6 @@
 """Checkpoints: one safetensors file with the weights, settings, labels and recipe."""
 
+import copy
 import hashlib
 import os
 from collections.abc import Mapping
@@ -56,7 +57,9 @@ class Checkpoint:
         bundle.require_backbone()
         if self.backbone is None or self.weights_sha256() != bundle.provenance["weights_sha256"]:
             raise SprmError(f"{bundle.folder} was not built from this checkpoint")
-        return self.backbone
+        backbone = copy.deepcopy(self.backbone)
+        backbone.set_normalisation(bundle.card.recipe.mean, bundle.card.recipe.std)
+        return backbone
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         tensors = {name: t.cpu().contiguous() for name, t in self._modules().state_dict().items()}

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import importlib
 import math
 import weakref
 from collections.abc import Callable, Iterator
@@ -19,6 +20,16 @@ class CudaError(KernelUnavailableError):
     """A driver call failed."""
 
 
+def cuda_binding(name: str) -> Any:
+    try:
+        return importlib.import_module(f"cuda.bindings.{name}")
+    except ImportError as error:
+        raise KernelUnavailableError(
+            "NVIDIA's cuda-bindings is missing; install the package with its `gpu` or "
+            "`tensorrt` extra"
+        ) from error
+
+
 @cache
 def api() -> Any:
     """The driver's bindings, once it is known that there is a GPU."""
@@ -28,13 +39,7 @@ def api() -> Any:
         raise KernelUnavailableError(
             "there is no NVIDIA driver; install one, or start the container with `--gpus all`"
         ) from error
-    try:
-        from cuda.bindings import driver
-    except ImportError as error:
-        raise KernelUnavailableError(
-            "NVIDIA's cuda-bindings is missing; install the package with its `gpu` or "
-            "`tensorrt` extra"
-        ) from error
+    driver = cuda_binding("driver")
     (status,) = driver.cuInit(0)
     if status:
         raise KernelUnavailableError(

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from sprmamba_plugins.cache import CacheEntry
+from sprmamba_plugins.driver import cuda_binding
 from sprmamba_plugins.host_build import KERNELS, KernelUnavailableError, source_digest
 from sprmamba_plugins.layout import StepSizes
 
@@ -41,7 +42,7 @@ def compile_source(name: str, arch: str, sizes: StepSizes | None, *extra: str) -
     )
     try:
         options = [option.encode() for option in (*_options(name, arch, sizes), *extra)]
-        (status,) = _nvrtc().nvrtcCompileProgram(program, len(options), options)
+        (status,) = cuda_binding("nvrtc").nvrtcCompileProgram(program, len(options), options)
         log = _fetch("ProgramLog", program).decode().strip("\0\n")
         if status:
             raise KernelUnavailableError(
@@ -68,19 +69,8 @@ def _fetch(what: str, program: Any) -> bytes:
     return buffer
 
 
-def _nvrtc() -> Any:
-    try:
-        from cuda.bindings import nvrtc
-    except ImportError as error:
-        raise KernelUnavailableError(
-            "NVIDIA's cuda-bindings is missing; install the package with its `gpu` or "
-            "`tensorrt` extra"
-        ) from error
-    return nvrtc
-
-
 def _call(name: str, *arguments: Any) -> list[Any]:
-    function = getattr(_nvrtc(), name)
+    function = getattr(cuda_binding("nvrtc"), name)
     try:
         status, *results = function(*arguments)
     except RuntimeError as error:

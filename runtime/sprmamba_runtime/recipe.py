@@ -41,11 +41,10 @@ class Recipe:
     resample: Literal["area", "released"] = "area"
 
     def __post_init__(self) -> None:
-        box = not isinstance(self.crop, str) and len(self.crop) == 4
         valid = {
             "pick": self.pick in ("on-screen", "sharpest"),
             "cut_left": self.cut_left >= 0,
-            "crop": self.crop in _CROPS or (box and min(self.crop[:2]) >= 0 < min(self.crop[2:])),  # type: ignore[operator]
+            "crop": self.crop in _CROPS if isinstance(self.crop, str) else _is_box(self.crop),
             "resample": self.resample in ("area", "released"),
             "mean": len(self.mean) == 3 and all(0 <= value <= 1 for value in self.mean),
             "std": len(self.std) == 3 and all(0 < value <= 1 for value in self.std),
@@ -129,6 +128,10 @@ class Recipe:
         find = find_picture if self.crop == "auto" else find_picture_as_released
         left, top, width, height = find(rest) if isinstance(self.crop, str) else self.crop
         return rest[top : top + height, left : left + width]
+
+
+def _is_box(values: tuple[int, ...]) -> bool:
+    return len(values) == 4 and min(values[:2]) >= 0 and min(values[2:]) > 0
 
 
 def _senseless(name: str, value: object) -> SprmError:

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -25,6 +26,7 @@ _log = logging.getLogger(__name__)
 
 Mode = Literal["offline", "live"]
 Progress = Callable[[int, int | None], object]  # samples read, and the number in the file's header
+Chunks = Iterator[tuple[list[float], Floats]]
 Rows = Iterator[tuple[float, Floats]]
 
 
@@ -35,9 +37,7 @@ class Prediction:
     probabilities: Floats  # in the order of Recognizer.labels; the caller's to keep
 
 
-def _rows(
-    chunks: Iterator[tuple[list[float], Floats]], progress: Progress, expected: int | None
-) -> Rows:
+def _rows(expected: int | None, chunks: Chunks, progress: Progress) -> Rows:
     done = 0
     for times, values in chunks:
         progress(done := done + len(times), expected)
@@ -106,28 +106,30 @@ class Recognizer:
         self.bundle.check_context(context)
         path, sequence = Path(path), self.pipeline.sequence if mode == "offline" else None
         case = None if sequence else self.pipeline.new_case(context)
-        # Each chunk is some seconds, with their probabilities or, for one pass later, features.
-        if holds_features(path):
-            file = FeatureFile(path, self.bundle.sizes.feature_size)
-            expected: int | None = file.length
-            if sequence:
-                self.bundle.check_length(file.length, path)
-            chunks = (
-                ([float(t)], (case.step(v) if case else v)[None])
-                for t, v in enumerate(file.vectors())
-            )
-        else:
-            self._require_backbone()
-            video, take = (
-                self._open_video(path, input_fps),
-                case.step_frames if case else self.pipeline.encode,
-            )
-            expected = video.expected_samples
-            chunks = ((times, take(frames)) for times, frames in video.batches(self.pipeline.batch))
-        rows = _rows(chunks, progress, expected)
+        read = self._read_features if holds_features(path) else partial(self._read_video, input_fps)
+        rows = _rows(*read(path, case), progress)
         if sequence:
             rows = self._in_one_pass(sequence, rows, path)
         return ((time_s, self._prediction(probabilities)) for time_s, probabilities in rows)
+
+    # Each reader gives the number of samples expected, and then some seconds at a time with their
+    # probabilities or, without a case, their features.
+
+    def _read_features(self, path: Path, case: Case | None) -> tuple[int, Chunks]:
+        file = FeatureFile(path, self.bundle.sizes.feature_size)
+        if case is None:
+            self.bundle.check_length(file.length, path)
+        values = map(case.step, file.vectors()) if case else file.vectors()
+        return file.length, (([float(t)], value[None]) for t, value in enumerate(values))
+
+    def _read_video(
+        self, input_fps: float | None, path: Path, case: Case | None
+    ) -> tuple[int | None, Chunks]:
+        self._require_backbone()
+        video = self._open_video(path, input_fps)
+        take = case.step_frames if case else self.pipeline.encode
+        batches = video.batches(self.pipeline.batch)
+        return video.expected_samples, ((times, take(frames)) for times, frames in batches)
 
     def _open_video(self, path: Path, input_fps: float | None) -> "Video":
         from sprmamba_runtime.video import Video

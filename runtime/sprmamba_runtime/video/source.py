@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Iterator
 from fractions import Fraction
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,10 @@ LARGEST_PICTURE = 8192 * 8192  # pixels
 _TEXT_CODECS = ("ansi", "bintext", "idf", "xbin")  # FFmpeg would draw a text file as a video
 _NVDEC_CODECS = ("h264", "hevc", "vp9")  # their standards make every decoder give the same pixels
 _NO_TIMESTAMPS = 0x80  # AVFMT_NOTIMESTAMPS
+# Before PyAV 19, which has no such option, a title that is not UTF-8 stops a file from opening.
+ANY_METADATA: dict[str, Any] = (
+    {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
+)
 
 
 class Source:
@@ -66,8 +71,8 @@ class Source:
                 f"file:{self.path}",
                 options={"max_pixels": str(LARGEST_PICTURE)},
                 container_options=options,
-                metadata_errors="replace",
                 hwaccel=hwaccel,
+                **ANY_METADATA,
             )
         except (av.FFmpegError, OSError) as error:
             raise SprmError(self._why_unreadable(error)) from error
@@ -94,7 +99,7 @@ class Source:
         streams = self._container.streams
         videos = [s for s in streams.video if not s.disposition & Disposition.attached_pic]
         best = streams.best("video")
-        stream = next((s for s in videos if s is best), videos[0] if videos else None)
+        stream: VideoStream | None = next(chain((s for s in videos if s is best), videos), None)
         if stream is not None and not stream.codec_context:
             raise SprmError(f"FFmpeg has no decoder for the video in {self.path}")
         if stream is None or stream.codec_context.name in _TEXT_CODECS:
