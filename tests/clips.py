@@ -35,10 +35,11 @@ def write_clip(path, times, codec="libx264", options=None, *, rate=25, container
     with av.open(f"file:{path}", "w", container_options=container) as file:
         quiet = {"x265-params": "log-level=none"} if codec == "libx265" else {}
         stream = file.add_stream(codec, rate, {**quiet, **(options or {})})
-        stream.height, stream.width, _ = draw(0).shape
-        stream.pix_fmt, stream.bit_rate = "yuvj420p" if codec == "mjpeg" else "yuv420p", 400_000
+        encoder = stream.codec_context
+        encoder.height, encoder.width, _ = draw(0).shape
+        encoder.pix_fmt, encoder.bit_rate = "yuvj420p" if codec == "mjpeg" else "yuv420p", 400_000
         on_grid = all((time * rate).denominator == 1 for time in times)
-        base = stream.codec_context.time_base = 1 / Fraction(rate) if on_grid else TIME_BASE
+        base = encoder.time_base = 1 / Fraction(rate) if on_grid else TIME_BASE
         for number, time in enumerate(times):
             frame = av.VideoFrame.from_ndarray(draw(number), format="rgb24")
             frame.pts, frame.time_base = round((time + start) / base), base

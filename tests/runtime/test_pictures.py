@@ -15,7 +15,8 @@ COLOURS = np.array([[200, 40, 40], [30, 180, 60], [40, 60, 210], [235, 235, 235]
 def write_frame(path, frame, options=None, prepare=lambda stream: None):
     with av.open(str(path), "w") as file:
         stream = file.add_stream("libx264", 25, {"qp": "1", **(options or {})})
-        stream.width, stream.height, stream.pix_fmt = frame.width, frame.height, frame.format.name
+        codec = stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = frame.width, frame.height, frame.format.name
         prepare(stream)
         file.mux([*stream.encode(frame), *stream.encode()])
     return path

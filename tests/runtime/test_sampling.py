@@ -212,3 +212,9 @@ def test_real_files(shared_data):
 @pytest.mark.parametrize("name", ["h264_1080i_avchd.mts", "h264_opengop_editlist_1fps.mp4"])
 def test_field_pairs_and_open_groups_need_no_full_decode(shared_data, name):
     assert len(list(SelectiveDecoder(Source(shared_data / "videos" / name, None)).samples())) > 1
+
+
+def test_a_title_that_is_not_utf_8(tmp_path):
+    path = write_clip(tmp_path / "a.mkv", steady(25, 2))
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"L\xe4vf"))
+    assert sampled(path) == [(0, 0), (1, 25)]

@@ -19,7 +19,8 @@ def write_video(path: Path, scenes: Sequence[str], rng: np.random.Generator) -> 
     painter = _Painter(rng)
     with av.open(f"file:{path}", "w", format="mp4") as container:
         stream = container.add_stream("libx264", FPS, {"preset": "veryfast", "g": str(4 * FPS)})
-        stream.width, stream.height, stream.pix_fmt = WIDTH, HEIGHT, "yuv420p"
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.pix_fmt = WIDTH, HEIGHT, "yuv420p"
         stream.codec_context.thread_count = 1  # the same file on any number of cores
         for number in range(len(scenes) * FPS):
             picture = painter.paint(scenes[number // FPS], number / FPS)

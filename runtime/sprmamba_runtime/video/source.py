@@ -23,10 +23,10 @@ LARGEST_PICTURE = 8192 * 8192  # pixels
 _TEXT_CODECS = ("ansi", "bintext", "idf", "xbin")  # FFmpeg would draw a text file as a video
 _NVDEC_CODECS = ("h264", "hevc", "vp9")  # their standards make every decoder give the same pixels
 _NO_TIMESTAMPS = 0x80  # AVFMT_NOTIMESTAMPS
-# Before PyAV 19, which has no such option, a title that is not UTF-8 stops a file from opening.
-ANY_METADATA: dict[str, Any] = (
-    {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
-)
+_BEFORE_PYAV_19 = int(av.__version__.partition(".")[0]) < 19
+# Later versions need no telling to accept a title that is not UTF-8, or %d in a file's name.
+ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if _BEFORE_PYAV_19 else {}
+_LITERAL_NAME = {"pattern_type": "none"} if _BEFORE_PYAV_19 else {}
 
 
 class Source:
@@ -65,10 +65,10 @@ class Source:
         if self.path.is_dir():
             raise SprmError(f"{self.path} is a folder; name the videos in it")
         # A playlist or a crafted name must not reach the network.
-        options = {"protocol_whitelist": "file", "pattern_type": "none"}
+        options = {"protocol_whitelist": "file", **_LITERAL_NAME}
         try:
             self._container = av.open(
-                f"file:{self.path}",
+                f"file:{self.path}" if _BEFORE_PYAV_19 else self.path,
                 options={"max_pixels": str(LARGEST_PICTURE)},
                 container_options=options,
                 hwaccel=hwaccel,
