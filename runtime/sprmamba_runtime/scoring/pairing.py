@@ -1,0 +1,112 @@
+"""Reading predictions and truth, and putting each case's on one clock."""
+
+import logging
+import math
+from pathlib import Path
+
+from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime.label_options import LabelOptions
+from sprmamba_runtime.labels import Phases, Track, by_case, read_cases, read_ids, read_split
+from sprmamba_runtime.labels.clock import (
+    UNLABELLED,
+    fitting_rate,
+    length_s,
+    mismatch,
+    per_second,
+    possible_rates,
+    sampled,
+)
+from sprmamba_runtime.labels.mapping import mapping_beside
+from sprmamba_runtime.scoring.summary import Case
+
+_log = logging.getLogger(__name__)
+
+
+def read_pairs(
+    predictions: Path,
+    truth: Path,
+    options: LabelOptions,
+    prediction_fps: float | None = None,
+    split: Path | None = None,
+    videos: Path | None = None,
+) -> tuple[list[Case], Phases]:
+    said, true = read_cases(predictions), read_cases(truth)
+    if len(said) == len(true) == 1 and predictions.is_file() and truth.is_file():
+        said = dict(zip(true, said.values(), strict=True))
+    keys = read_split(split, true) if split else list(said)
+    if missing := [true[key][0] for key in keys if key not in said]:
+        raise SprmError(f"{predictions} has no prediction for {listed(missing)}")
+    if missing := [said[key][0] for key in keys if key not in true]:
+        raise SprmError(f"{truth} has no truth for {listed(missing)}; cases are matched by name")
+    if len(keys) < len(true) and not split:
+        _log.info("Scoring %d of the %d cases in %s.", len(keys), len(true), truth)
+    mapping = options.labels or mapping_beside(truth)
+    tracks = [side[key][1] for side in (said, true) for key in keys]
+    phases = Phases(read_ids(mapping) if mapping else None, tracks, options)
+    if not mapping:
+        _check_comparable(tracks[: len(keys)], tracks[len(keys) :], phases)
+    rates = _video_rates(videos, keys) if videos else {}
+    cases = [
+        _pair(*said[key], true[key][1], phases, options, prediction_fps, rates.get(key))
+        for key in keys
+    ]
+    return cases, phases
+
+
+def listed(names: list[str]) -> str:
+    return ", ".join(names[:5]) + f" and {len(names) - 5} more" * (len(names) > 5)
+
+
+def _check_comparable(said: list[Track], true: list[Track], phases: Phases) -> None:
+    ours, theirs = (
+        {phases.index(word) for track in side for word in {*track.words, *track.vocabulary}}
+        for side in (said, true)
+    )
+    named = [listed([phases.names[i] for i in sorted(side)]) for side in (ours, theirs)]
+    if not ours & theirs:
+        raise SprmError(
+            f"the predictions ({named[0]}) and the truth ({named[1]}) have no phase in common; "
+            "if one holds ids, list the phases with --labels"
+        )
+    if all(track.vocabulary for track in said) and theirs - ours:
+        unknown = listed([phases.names[i] for i in sorted(theirs - ours)])
+        raise SprmError(
+            f"the truth has phases that the model has not: {unknown}; "
+            "correct their names, or list all the phases with --labels"
+        )
+    if any(t.from_one for t in true) != any(t.from_one for t in said) and "0" in phases.names:
+        raise SprmError("one side may count ids from 1; pass --labels and --first-id")
+
+
+def _video_rates(folder: Path, keys: list[str]) -> dict[str, float | None]:
+    from sprmamba_runtime.video.probe import VIDEO_SUFFIXES, probe
+
+    files = [file for file in sorted(folder.iterdir()) if file.suffix.lower() in VIDEO_SUFFIXES]
+    found = by_case(((file.stem, file) for file in files), folder)
+    if missing := [key for key in keys if key not in found]:
+        raise SprmError(f"{folder} has no video for {listed(missing)}")
+    return {key: probe(found[key][1]).fps for key in keys}
+
+
+def _pair(
+    name: str,
+    said: Track,
+    true: Track,
+    phases: Phases,
+    options: LabelOptions,
+    prediction_fps: float | None,
+    video_fps: float | None,
+) -> Case:
+    if math.isinf(said.ends[-1]):
+        raise SprmError(f"{said.source} gives only starts, so the case's length is unknown")
+    rates = possible_rates(said, prediction_fps, video_fps, "--prediction-fps")
+    fitting = [r for r in rates if fitting_rate(true, int(length_s(said, r)), options, video_fps)]
+    rate = (fitting or rates)[0]
+    seconds = int(length_s(said, rate))
+    true_s = length_s(true, possible_rates(true, options.label_fps, video_fps)[0])
+    if not fitting and said.unit != "seconds" and 1.5 * true_s < seconds:
+        raise mismatch(said, rate, int(true_s), true.source, "--prediction-fps")
+    truth = per_second(true, phases, seconds, said.source, options, video_fps)
+    if (truth == UNLABELLED).all():
+        raise SprmError(f"{true.source} labels no second of {said.source}")
+    return Case(name, truth, sampled(said, phases.indices(said), rate, seconds))

@@ -1,0 +1,92 @@
+"""The scores of a set of cases, as the record that `sprm-eval --json` writes."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sprmamba_runtime.labels.clock import UNLABELLED, Indices
+from sprmamba_runtime.scoring import metrics
+
+FORMAT_VERSION = 1
+PROTOCOL = (
+    "strict, per video: precision, recall and Jaccard for each phase in a video's truth, "
+    "averaged over those phases, then over videos"
+)
+
+
+class Case(NamedTuple):
+    name: str
+    truth: Indices
+    predicted: Indices
+
+    def labelled(self) -> tuple[Indices, Indices]:
+        """Both, without the seconds that have no truth."""
+        kept = self.truth != UNLABELLED
+        return self.truth[kept], self.predicted[kept]
+
+
+def summarise(
+    cases: Sequence[Case], names: Sequence[str], background: int | None = None, relax: bool = False
+) -> dict[str, Any]:
+    """Scores are in percent, and None where they are undefined."""
+    pooled = np.zeros((len(names), len(names) + 1), np.int64)
+    videos, lenient, delays = {}, [], []
+    switches = {"true": 0, "predicted": 0, "false": 0}
+    for case in cases:
+        truth, predicted = case.labelled()
+        pooled += (counts := metrics.confusion(truth, predicted, len(names)))
+        comparison = metrics.Comparison(truth, predicted)
+        videos[case.name] = metrics.frame_scores(counts) | comparison.segment_scores(background)
+        found, false = comparison.transitions()
+        delays += found.tolist()
+        switches["true"] += len(comparison.true.starts) - 1
+        switches["predicted"] += len(comparison.said.starts) - 1
+        switches["false"] += false
+        if relax:
+            forgiven = metrics.relaxed(truth, predicted)
+            lenient.append(metrics.frame_scores(metrics.confusion(truth, forgiven, len(names))))
+    seconds, by_phase = int(pooled.sum()), metrics.per_phase(pooled)
+    record = {
+        "format_version": FORMAT_VERSION,
+        "protocol": PROTOCOL,
+        "background": None if background is None else names[background],
+        "seconds": seconds,
+        "seconds_without_truth": sum(len(case.truth) for case in cases) - seconds,
+        "seconds_without_prediction": int(pooled[:, -1].sum()),
+        **_over_videos(list(videos.values())),
+        "pooled": metrics.frame_scores(pooled),
+        "switches": {**switches, "false_per_hour": 3600 * switches["false"] / seconds},
+        "transitions": {
+            "found": len(delays),
+            "missed": switches["true"] - len(delays),
+            "median_delay_s": float(np.median(delays)) if delays else None,
+            "mean_distance_s": float(np.abs(delays).mean()) if delays else None,
+        },
+        "phases": {
+            name: {"seconds": int(pooled[i].sum()), **{k: float(v[i]) for k, v in by_phase.items()}}
+            for i, name in enumerate(names)
+        },
+        "confusion": pooled[:, :-1].tolist(),
+        "videos": videos,
+        **({"relaxed": _over_videos(lenient)} if relax else {}),
+    }
+    return _without_nan(record)
+
+
+def _over_videos(videos: list[dict[str, float]]) -> dict[str, dict[str, float | None]]:
+    summary = {}
+    for name in videos[0]:
+        values = [video[name] for video in videos if not np.isnan(video[name])]
+        summary[name] = {
+            "mean": float(np.mean(values)) if values else None,
+            "sd": float(np.std(values, ddof=1)) if len(values) > 1 else None,
+        }
+    return summary
+
+
+def _without_nan(record: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _without_nan(value) if isinstance(value, dict) else value if value == value else None
+        for key, value in record.items()
+    }
