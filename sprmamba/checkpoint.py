@@ -50,7 +50,7 @@ class Checkpoint:
         return nn.ModuleDict({"temporal": self.temporal, **backbone})
 
     def weights_sha256(self) -> str:
-        return _sha256(self._modules().state_dict())
+        return sha256_of(self._modules().state_dict())
 
     def backbone_of(self, bundle: Bundle) -> Backbone:
         """The PyTorch backbone that the bundle's was exported from."""
@@ -67,7 +67,7 @@ class Checkpoint:
             **self.card.to_json(),
             "settings": asdict(self.temporal.settings),
             "backbone_architecture": self.backbone.architecture if self.backbone else None,
-            "weights_sha256": _sha256(tensors),
+            "weights_sha256": sha256_of(tensors),
         }
         with new_file(Path(path), overwrite) as scratch:
             scratch.write_bytes(save(tensors, {_RECORD: seal(record, FORMAT_VERSION)}))
@@ -86,7 +86,7 @@ class Checkpoint:
         if text is None:
             raise SprmError(f"{path} holds weights, but not a SPRMamba model's settings and labels")
         with unsealed(text, FORMAT_VERSION, path) as record:
-            if _sha256(tensors) != record["weights_sha256"]:
+            if sha256_of(tensors) != record["weights_sha256"]:
                 raise damaged(path, "the weights do not match their checksum")
             card, architecture = ModelCard.from_json(record), record["backbone_architecture"]
             temporal = TemporalModel(Settings(**record["settings"]))
@@ -94,6 +94,14 @@ class Checkpoint:
         checkpoint = cls(card, temporal, backbone)
         load_weights(checkpoint._modules(), tensors, path)
         return checkpoint
+
+
+def holds_checkpoint(path: Path) -> bool:
+    try:
+        with safe_open(path, "pt") as file:
+            return _RECORD in (file.metadata() or {})
+    except SafetensorError:
+        return False
 
 
 def new_backbone(architecture: str, recipe: Recipe) -> Backbone:
@@ -127,7 +135,7 @@ def check_weights(own: Mapping[str, Tensor], tensors: Mapping[str, Tensor], sour
         raise SprmError(f"{source} {'; and '.join(said)}")
 
 
-def _sha256(tensors: Mapping[str, Tensor]) -> str:
+def sha256_of(tensors: Mapping[str, Tensor]) -> str:
     digest = hashlib.sha256()
     for name in sorted(tensors):
         digest.update(name.encode())

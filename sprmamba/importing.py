@@ -4,11 +4,13 @@ import logging
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor
 
 from sprmamba.checkpoint import Checkpoint, check_weights, load_weights, new_backbone
 from sprmamba.model import Settings, TemporalModel
+from sprmamba.model.backbone import Backbone
 from sprmamba.weight_files import read_state_dict
 from sprmamba_runtime.card import ModelCard
 from sprmamba_runtime.errors import SprmError
@@ -50,17 +52,18 @@ def import_released(
             "pass --preprocess released-esd or released-cholec80, as it was trained"
         )
     temporal = _import_temporal(path, window, stride)
-    recipe, backbone = recipe or Recipe(), None
-    if backbone_path:
-        backbone = new_backbone("resnet50", recipe)
-        stored = read_state_dict(backbone_path)
-        tensors = {
-            k.removeprefix("share."): t for k, t in stored.items() if not k.startswith("fc.")
-        }
-        load_weights(backbone.net, tensors, backbone_path)
+    recipe = recipe or Recipe()
+    backbone = import_backbone(backbone_path, recipe) if backbone_path else None
     names = tuple(labels or map(str, range(temporal.settings.phases)))
     card = ModelCard(names, recipe, "trained", backbone_path.name if backbone_path else None)
     return Checkpoint(card, temporal, backbone)
+
+
+def import_backbone(path: Path, recipe: Recipe) -> Backbone:
+    backbone, stored = new_backbone("resnet50", recipe), read_state_dict(path)
+    tensors = {k.removeprefix("share."): t for k, t in stored.items() if not k.startswith("fc.")}
+    load_weights(backbone.net, tensors, path)
+    return backbone.eval()
 
 
 def their_name(name: str) -> str:
@@ -98,7 +101,7 @@ def _import_temporal(path: Path, window: int | None, stride: int | None) -> Temp
     return model
 
 
-def _sizes(tensors: Mapping[str, Tensor]) -> dict[str, int]:
+def _sizes(tensors: Mapping[str, Tensor]) -> dict[str, Any]:
     def count(pattern: str) -> int:
         return max((int(m[1]) + 1 for name in tensors if (m := re.match(pattern, name))), default=0)
 

@@ -33,8 +33,11 @@ def load_backbone(source: str) -> tuple[Backbone, Recipe]:
             raise SprmError(f"{name} is not a timm model") from error
         weights = _hub_file(name, "model.safetensors")
     backbone = new_backbone(architecture, recipe)
+    stored = read_state_dict(weights)
+    if any(name.startswith("share.") for name in stored):
+        raise SprmError(f"{source} is from the authors' code, so it needs --preprocess")
     classifier = f"{backbone.net.pretrained_cfg['classifier']}."  # type: ignore[index]
-    tensors = {k: t for k, t in read_state_dict(weights).items() if not k.startswith(classifier)}
+    tensors = {k: t for k, t in stored.items() if not k.startswith(classifier)}
     load_weights(backbone.net, tensors, f"{source}, read as {architecture},")
     return backbone.eval(), recipe
 

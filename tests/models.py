@@ -1,7 +1,7 @@
 """Small models with spread weights. Run as a module, it builds the test bundle in a folder."""
 
 import sys
-from dataclasses import fields, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -48,8 +48,7 @@ def spread_model(settings=SMALL, seed=0, **changes):
 
 
 def kernel_inputs(model, **changes):
-    sizes = StepSizes(**{f.name: getattr(model.settings, f.name) for f in fields(StepSizes)})
-    sizes = replace(sizes, **changes)
+    sizes = replace(StepSizes.of(asdict(model.settings)), **changes)
     weights = {name: tensor.numpy() for name, tensor in model.state_dict().items()}
     return sizes, pack_weights(sizes, weights, model.settings.norm_epsilon)
 

@@ -1,28 +1,33 @@
 """`sprm-export`."""
 
-import shlex
 from enum import Enum
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from sprmamba.options import (
+    DEFAULT_BACKBONE,
+    OverwriteOption,
+    Preset,
+    RecipeOptions,
+    SeedOption,
+    print_next,
+    require_export_extra,
+)
 from sprmamba_runtime.console import new_app, run_app
 from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.files import check_writable
+from sprmamba_runtime.options import grouped
 
 app = new_app()
 
-DEFAULT_BACKBONE = "timm/resnet50.tv_in1k"
 BackboneOption = Annotated[
     str,
     typer.Option(
         metavar="NAME_OR_FILE", help="A timm model on the Hugging Face hub, or ResNet-50 weights."
     ),
 ]
-SeedOption = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seed for all that is random.")]
-OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Replace earlier output.")]
 BundleArgument = Annotated[
     Path | None,
     typer.Argument(metavar="[DIR]", help="The bundle. Default: $SPRM_MODEL, else ./sprm-model."),
@@ -33,11 +38,6 @@ BackendOption = Annotated[
         metavar="NAME", help="Check only tensorrt, cuda, cpu or onnx. Default: all that work."
     ),
 ]
-
-
-class Preset(str, Enum):
-    esd = "released-esd"
-    cholec80 = "released-cholec80"
 
 
 class Precision(str, Enum):
@@ -58,11 +58,11 @@ def demo(
     overwrite: OverwriteOption = False,
 ) -> None:
     """Train, build and run a toy model on drawn procedures."""
-    _require_export_extra()
+    require_export_extra()
     from sprmamba_export.demo import run_demo
 
     typer.echo(run_demo(folder, backbone, seed, overwrite))
-    _print_next("sprm-run", folder / "case.mp4", "-m", folder / "model")
+    print_next("sprm-run", folder / "case.mp4", "-m", folder / "model")
 
 
 @app.command()
@@ -77,16 +77,17 @@ def init(
 ) -> None:
     """Write a full-size, untrained checkpoint for sizing hardware."""
     check_writable(output, overwrite)
-    _require_export_extra()
+    require_export_extra()
     from sprmamba_export.untrained import untrained_checkpoint
 
     checkpoint = untrained_checkpoint(None if features_only else backbone, seed)
     checkpoint.save(output, overwrite)
     typer.echo(f"Wrote {output}.\n{checkpoint.card.caveat}")
-    _print_next("sprm-export", "build", output)
+    print_next("sprm-export", "build", output)
 
 
 @app.command()
+@grouped
 def build(
     checkpoint_path: Annotated[Path, typer.Argument(metavar="CHECKPOINT")],
     output: Annotated[
@@ -110,27 +111,10 @@ def build(
     ] = None,
     stride: Annotated[int | None, typer.Option(metavar="G", help="Likewise.")] = None,
     labels: Annotated[Path | None, typer.Option(help="Phase names, as `id name` lines.")] = None,
-    pick: Annotated[
-        str | None, typer.Option(metavar="on-screen|sharpest", help="Which frame of each second.")
-    ] = None,
-    cut_left: Annotated[
-        str | None, typer.Option(metavar="PIXELS", help="Columns to cut off first.")
-    ] = None,
-    crop: Annotated[
-        str | None,
-        typer.Option(
-            metavar="auto|released|none|LEFT,TOP,WIDTH,HEIGHT", help="How to trim the border."
-        ),
-    ] = None,
-    resample: Annotated[
-        str | None, typer.Option(metavar="area|released", help="How to resize.")
-    ] = None,
-    mean: Annotated[
-        str | None, typer.Option(metavar="R,G,B", help="Of the backbone's input, from 0 to 1.")
-    ] = None,
-    std: Annotated[str | None, typer.Option(metavar="R,G,B", help="Likewise.")] = None,
     backend: BackendOption = None,
     overwrite: OverwriteOption = False,
+    *,
+    recipe: RecipeOptions,
 ) -> None:
     """Export a checkpoint as a bundle, and compare it with PyTorch.
 
@@ -140,15 +124,12 @@ def build(
     from sprmamba_export.destination import check_destination
     from sprmamba_export.parity import backend_names, format_report
     from sprmamba_runtime.bundle import locate
-    from sprmamba_runtime.recipe import parse_changes
 
     folder = locate(output)
-    changes = parse_changes(
-        pick=pick, cut_left=cut_left, crop=crop, resample=resample, mean=mean, std=std
-    )
+    changes = recipe.changes()
     check_destination(folder, overwrite)
     backend_names(backend)  # refuses one that cannot run
-    _require_export_extra()
+    require_export_extra()
     from sprmamba_export.build import build_bundle
     from sprmamba_export.sources import load_checkpoint
 
@@ -167,7 +148,7 @@ def build(
         typer.echo(card.caveat)
     example = "video.mp4" if checkpoint.backbone else "features.npy"
     model_option: list[str | Path] = [] if folder == locate(None) else ["-m", folder]
-    _print_next("sprm-run", example, *model_option)
+    print_next("sprm-run", example, *model_option)
 
 
 @app.command()
@@ -197,7 +178,7 @@ def verify(
     if not video:
         typer.echo(format_report(check_backends(bundle, backend, self_test.run)))
         return
-    _require_export_extra()
+    require_export_extra()
     from sprmamba_export.video_parity import VideoSuite
 
     suite = VideoSuite(bundle, video, checkpoint, context)
@@ -217,17 +198,6 @@ def engines(
 
     recognizer = Recognizer.open(folder, backend)
     typer.echo(f"The {recognizer.backend} back end is ready for {recognizer.bundle.folder}.")
-
-
-def _require_export_extra() -> None:
-    for module in ("torch", "timm", "onnx", "onnxscript"):
-        if find_spec(module) is None:
-            raise SprmError(f"this needs {module}; install the package with its `export` extra")
-
-
-def _print_next(*words: str | Path) -> None:
-    safe = (f"./{w}" if isinstance(w, Path) and str(w).startswith("-") else str(w) for w in words)
-    typer.echo(f"Next: {shlex.join(safe)}")
 
 
 def main() -> None:

@@ -1,7 +1,8 @@
 """Runs the fused step on the CPU."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from enum import IntEnum
 from functools import cache
 from pathlib import Path
 
@@ -70,3 +71,21 @@ class HostStep:
             return probabilities.copy()
 
         return step
+
+
+class TrainingPass(IntEnum):
+    """As in kernels/training.h, which says what tensors each takes."""
+
+    SCAN_FORWARD = 0
+    SCAN_BACKWARD = 1
+    NORM_FORWARD = 2
+    NORM_BACKWARD = 3
+
+    def run(self, addresses: Sequence[int], sizes: Sequence[int], epsilon: float = 0) -> None:
+        tensors, shape = (ctypes.c_void_p * 14)(*addresses), (ctypes.c_int * 4)(*sizes)
+        _training_entry()(self.value, tensors, shape, ctypes.c_float(epsilon))
+
+
+@cache
+def _training_entry() -> Callable[..., object]:
+    return _library()[f"train_{usable_instruction_sets()[-1]}"]

@@ -48,6 +48,7 @@ def build_library(folder: Path) -> Path:
                 *INSTRUCTION_SETS[name],
                 f"-DSTEP=fused_step_{name}",
                 f"-DSCAN=scan_{name}",
+                f"-DTRAIN=train_{name}",
             ]
             _compiler(*flags, "-c", KERNELS / "host_step.cpp", "-o", objects[-1])
         linked = Path(scratch, library.name)

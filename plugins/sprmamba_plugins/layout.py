@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, fields
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,8 @@ Floats = NDArray[np.float32]
 
 PANEL = 16  # as in kernels/teamwork.h
 _ACTIVATION_ROWS = 13  # FusedStep::ROWS
+_SCAN_PARTS = ("gate", "in_proj", "conv", "x_proj", "dt_proj", "A_log", "D", "scan_norm")
+_ATTENTION_PARTS = ("qkv", "attention_proj")
 
 
 def _padded(size: int) -> int:
@@ -34,10 +37,41 @@ class StepSizes:
     mlp_ratio: int
     state_size: int
     conv_width: int
+    # The ablations. A part that is left out runs with weights that make it do nothing.
+    scans: int = 1
+    attends: int = 1
+    window_mixers: int = 1  # of a block's two; they come first
+    dilates: int = 1
+    convolves: int = 1
 
     def __post_init__(self) -> None:
-        if not all(type(size) is int and size > 0 for size in astuple(self)) or self.blocks > 24:
+        values = astuple(self)
+        fine = all(type(value) is int and value >= 0 for value in values) and all(values[:-5])
+        if not fine or self.blocks > 24 or max(values[-5:]) > 2:
             raise ValueError(f"these are not a model's sizes: {self}")
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> "StepSizes":
+        branches, convolution = settings.get("branches"), settings.get("convolution", "dilated")
+        return cls(
+            **{field.name: settings[field.name] for field in fields(cls)[:-5]},
+            scans=int(branches != "attention"),
+            attends=int(branches != "mamba"),
+            window_mixers=("long", "both", "window").index(settings.get("sampling", "both")),
+            dilates=int(convolution == "dilated"),
+            convolves=int(convolution != "none"),
+        )
+
+    @property
+    def dilations(self) -> list[int]:
+        return [2**i if self.dilates else 1 for i in range(self.blocks)]
+
+    @property
+    def strided(self) -> list[bool]:
+        return [mixer >= self.window_mixers for mixer in (0, 1)]
+
+    def attention_width(self, width: int) -> int:
+        return width // 2 if self.scans else width
 
     @property
     def widths(self) -> list[int]:
@@ -55,10 +89,12 @@ class StepSizes:
     def state_floats(self) -> int:
         total = PANEL  # the frame counter
         for width in self.widths:
-            total += (2 ** (self.blocks + 1) - 2) * _padded(width)
-            for slots, span in ((1, self.window), (self.stride, self.history)):
+            total += 2 * sum(self.dilations) * _padded(width)
+            half = self.attention_width(width)
+            for strided in self.strided:
+                slots, span = (self.stride, self.history) if strided else (1, self.window)
                 slot = (self.conv_width - 1 + self.state_size) * _padded(self.expand * width)
-                slot += _padded(span) * (width // 2) + span * _padded(width // 2)
+                slot += _padded(span) * half + span * _padded(half)
                 total += self.blocks * (8 * _padded(width) + slots * slot)
         return total
 
@@ -102,6 +138,9 @@ class _Packer:
         self.sizes, self.weights = sizes, weights
 
     def get(self, name: str, *shape: int) -> Floats:
+        n, part = self.sizes, name.split(".")[5:6]  # within an SRTM
+        if part and part[0] in _SCAN_PARTS * (not n.scans) + _ATTENTION_PARTS * (not n.attends):
+            return np.zeros(shape, np.float32)
         # The kernel trusts the sizes, so every shape is checked against them here.
         if name not in self.weights or self.weights[name].shape != shape:
             raise ValueError(f"the weights hold no {name} of shape {shape}")
@@ -122,18 +161,23 @@ class _Packer:
             yield self.linear(f"stages.{s}.head", n.phases, width)
 
     def block(self, name: str, width: int) -> Iterator[Floats]:
-        taps = _pad(self.get(f"{name}.conv.weight", width, width, 3).transpose(0, 2, 1), 2)
-        yield np.column_stack([taps.reshape(width, -1), self.get(f"{name}.conv.bias", width)])
+        if self.sizes.convolves:
+            taps = self.get(f"{name}.conv.weight", width, width, 3).transpose(0, 2, 1)
+            bias = self.get(f"{name}.conv.bias", width)
+        else:
+            taps, bias = np.zeros((width, 3, width), np.float32), np.zeros(width, np.float32)
+            taps[:, -1] = np.eye(width)
+        yield np.column_stack([_pad(taps, 2).reshape(width, -1), bias])
         yield from self.srtm(f"{name}.window", width)
         yield from self.srtm(f"{name}.long", width)
         yield self.linear(f"{name}.out_proj", width, width)
 
     def srtm(self, name: str, width: int) -> Iterator[Floats]:
         n = self.sizes
-        inner, hidden, half = n.expand * width, n.mlp_ratio * width, width // 2
-        rank = math.ceil(width / 16)
-        yield self.linear(f"{name}.gate", inner, width // 4)
-        yield self.linear(f"{name}.in_proj", inner, width // 4)
+        inner, hidden, half = n.expand * width, n.mlp_ratio * width, n.attention_width(width)
+        rank, quarter = math.ceil(width / 16), width // 4 if n.attends else width
+        yield self.linear(f"{name}.gate", inner, quarter)
+        yield self.linear(f"{name}.in_proj", inner, quarter)
         yield self.linear(f"{name}.conv", inner, 1, n.conv_width)
         query, key, value = self.linear(f"{name}.qkv", 3 * half, half).reshape(3, half, -1)
         yield from (query / np.float32(math.sqrt(half)), key, value)

@@ -41,7 +41,7 @@ class StateMoves:
         self._writes: list[_Move] = []
         for name, shape in inputs.items():
             if name.endswith(".taps"):
-                self._add_taps(name, *shape)
+                self._add_taps(name, sizes.dilations, *shape[1:])
             elif name not in ("features", "frame"):
                 self._add_mixer_part(name, list(shape), sizes)
         self.reads, self.writes = np.array(self._reads, np.int64), np.array(self._writes, np.int64)
@@ -55,19 +55,21 @@ class StateMoves:
         self.state_floats += floats
         return self.state_floats - floats
 
-    def _add_taps(self, name: str, blocks: int, taps: int, width: int) -> None:
+    def _add_taps(self, name: str, dilations: list[int], taps: int, width: int) -> None:
+        blocks = len(dilations)
         old = self._add_tensor(name, [blocks, taps, width])
         new = self._add_tensor(f"{name}.new", [blocks, width])
-        for b in range(blocks):
-            ring = 2 * 2**b
+        for b, dilation in enumerate(dilations):
+            ring = 2 * dilation
             oldest = _Move(0, self._add_state(ring * width), width, period=ring, ring=ring)
             self._reads.append(oldest._replace(tensor=old + 2 * b * width))
-            self._reads.append(oldest._replace(tensor=old + (2 * b + 1) * width, shift=2**b))
+            self._reads.append(oldest._replace(tensor=old + (2 * b + 1) * width, shift=dilation))
             self._writes.append(oldest._replace(tensor=new + b * width))
 
     def _add_mixer_part(self, name: str, shape: list[int], sizes: StepSizes) -> None:
         _, mixer, kind = name.split(".")
-        slots = sizes.stride if mixer == "long" and not kind.startswith("norm") else 1
+        strided = sizes.strided[mixer == "long"]
+        slots = sizes.stride if strided and not kind.startswith("norm") else 1
         size = math.prod(shape)
         whole = _Move(
             self._add_tensor(name, shape), self._add_state(slots * size), size, slots, size
@@ -78,7 +80,7 @@ class StateMoves:
             return
         blocks, ring, width = shape
         new = self._add_tensor(f"{name}.new", [blocks, 1, width])
-        period = ring if mixer == "long" else sizes.window
+        period = ring if strided else sizes.window
         entry = whole._replace(floats=width, divisor=slots, period=period, ring=ring)
         for b in range(blocks):
             self._writes.append(

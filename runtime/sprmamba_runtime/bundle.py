@@ -3,7 +3,7 @@
 import hashlib
 import math
 import os
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +63,7 @@ class Bundle:
             (folder / MANIFEST).read_bytes(), FORMAT_VERSION, folder / MANIFEST
         ) as record:
             settings, hashes = record["settings"], record["files"]
-            sizes = StepSizes(**{field.name: settings[field.name] for field in fields(StepSizes)})
+            sizes = StepSizes.of(settings)
             card, precision = ModelCard.from_json(record), record["precision"]
             bundle = cls(folder, card, settings, sizes, precision, hashes, record["provenance"])
             needed = [STEP_GRAPH if bundle.causal else SEQUENCE_GRAPH, WEIGHTS, SELF_TEST]
@@ -85,6 +85,8 @@ class Bundle:
     @property
     def longest_pass(self) -> int:
         """Frames. Long-range attention takes T * T / G scores a head, here kept within 1 GB."""
+        if not any(self.sizes.strided) or not self.sizes.attends:
+            return LONGEST_PASS
         return min(LONGEST_PASS, math.isqrt(2**28 * self.sizes.stride // self.settings["heads"]))
 
     @property

@@ -11,3 +11,8 @@ class BackendUnavailableError(SprmError):
 
 class TruncatedVideoError(SprmError):
     """The file stops early. Raised after all the samples that it holds have been yielded."""
+
+
+def listed(names: list[str]) -> str:
+    """The first few, for a message."""
+    return ", ".join(names[:5]) + f" and {len(names) - 5} more" * (len(names) > 5)

@@ -80,7 +80,10 @@ class Recipe:
 
     def apply(self, rgb: Pixels) -> Pixels:
         """uint8 (H, W, 3) to uint8 (size, size, 3). It depends on this picture alone."""
-        square = self.square(rgb)
+        return self.finish(self.square(rgb))
+
+    def finish(self, square: Pixels) -> Pixels:
+        """What `apply` does after `square`."""
         if self.resample == "released":
             return np.array(
                 Image.fromarray(square).resize((self.size,) * 2, Image.Resampling.BILINEAR)

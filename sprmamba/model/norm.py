@@ -1,7 +1,7 @@
 """Instance norm over time: of the whole video, or of the case so far."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 
 def instance_norm(x: Tensor, causal: bool, epsilon: float) -> Tensor:
@@ -17,6 +17,17 @@ def instance_norm(x: Tensor, causal: bool, epsilon: float) -> Tensor:
     mean = wide.cumsum(1) / count
     variance = (1 + wide.square().cumsum(1)) / count - mean.square()
     return ((wide - mean) * torch.rsqrt(variance + epsilon)).to(x.dtype)
+
+
+class InstanceNorm(nn.Module):
+    """`instance_norm` as a module, so that training can put a faster one in its place."""
+
+    def __init__(self, causal: bool, epsilon: float) -> None:
+        super().__init__()
+        self.causal, self.epsilon = causal, epsilon
+
+    def forward(self, x: Tensor) -> Tensor:
+        return instance_norm(x, self.causal, self.epsilon)
 
 
 def instance_norm_step(

@@ -19,6 +19,12 @@ _RANGES = {
     "conv_width": (2, 16),
     "heads": (1, 64),
 }
+_CHOICES = {
+    "architecture": ("paper", "released"),
+    "branches": ("both", "attention", "mamba"),
+    "sampling": ("both", "window", "long"),
+    "convolution": ("dilated", "plain", "none"),
+}
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,10 @@ class Settings:
     causal: bool = True
     architecture: Literal["paper", "released"] = "paper"  # or that of the authors' code
     heads: int = 1  # of the released architecture's attention
+    # The paper's ablations.
+    branches: Literal["both", "attention", "mamba"] = "both"  # one alone reads every channel
+    sampling: Literal["both", "window", "long"] = "both"  # of a block's two mixers
+    convolution: Literal["dilated", "plain", "none"] = "dilated"
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
@@ -55,8 +65,11 @@ class Settings:
             raise ValueError(
                 f"the widths are {self.first_width} and {self.width}; both must be multiples of 4"
             )
-        if self.architecture not in ("paper", "released"):
-            raise ValueError(f"architecture is {self.architecture!r}, not paper or released")
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in choices:
+                raise ValueError(f"{name} is {value!r}; it must be {' or '.join(choices)}")
+        if self.architecture == "released" and self.branches != "both":
+            raise ValueError("the released architecture always has both branches")
         if self.architecture == "released" and (
             self.causal or any(self.expand * w % 8 for w in self.widths)
         ):
@@ -71,3 +84,19 @@ class Settings:
     @property
     def widths(self) -> list[int]:
         return [self.first_width] + [self.width] * (self.stages - 1)
+
+    @property
+    def dilations(self) -> list[int]:
+        return [2**i if self.convolution == "dilated" else 1 for i in range(self.blocks)]
+
+    @property
+    def strided(self) -> tuple[bool, bool]:
+        """Whether each of a block's mixers takes subsequences, not windows."""
+        return self.sampling == "long", self.sampling != "window"
+
+    def span(self, strided: bool) -> int:
+        """The entries that causal attention sees."""
+        return self.history if strided else self.window
+
+    def attention_width(self, width: int) -> int:
+        return width if self.branches == "attention" else width // 2

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from sprmamba.model.norm import instance_norm, instance_norm_step
+from sprmamba.model.norm import InstanceNorm, instance_norm_step
 from sprmamba.model.sampling import Sampling
 from sprmamba.model.scan import SelectiveScan
 from sprmamba.model.settings import Settings
@@ -23,14 +23,26 @@ class SRTM(nn.Module):
     def __init__(self, settings: Settings, width: int, sampling: Sampling, span: int) -> None:
         super().__init__()
         self.causal, self.sampling, self.span = settings.causal, sampling, span
-        self.epsilon = settings.norm_epsilon
-        inner, hidden, N = settings.expand * width, settings.mlp_ratio * width, settings.state_size
-        rank = math.ceil(width / 16)
-        self.branch_sizes = [width // 4, width // 4, width // 2]
-        self.selection_sizes = [rank, N, N]
+        self.norm = InstanceNorm(settings.causal, settings.norm_epsilon)
+        self.scans, self.attends = settings.branches != "attention", settings.branches != "mamba"
+        inner, hidden = settings.expand * width, settings.mlp_ratio * width
+        if self.scans:
+            self._add_scan(settings, width, inner, width // 4 if self.attends else width)
+        if self.attends:
+            size = settings.attention_width(width)
+            self.qkv = nn.Linear(size, 3 * size)
+            self.attention_proj = nn.Linear(size, inner)
+            self.dropout = nn.Dropout(settings.dropout)
+        self.out_proj = nn.Linear(inner, width)
+        self.beta = nn.Parameter(torch.ones(width))
+        self.fc1 = nn.Linear(width, hidden)
+        self.fc2 = nn.Linear(hidden, width)
 
-        self.gate = nn.Linear(width // 4, inner)
-        self.in_proj = nn.Linear(width // 4, inner)
+    def _add_scan(self, settings: Settings, width: int, inner: int, inputs: int) -> None:
+        rank, N = math.ceil(width / 16), settings.state_size
+        self.selection_sizes = [rank, N, N]
+        self.gate = nn.Linear(inputs, inner)
+        self.in_proj = nn.Linear(inputs, inner)
         self.conv = nn.Conv1d(inner, inner, settings.conv_width, groups=inner)
         self.x_proj = nn.Linear(inner, rank + 2 * N, bias=False)
         self.dt_proj = nn.Linear(rank, inner)
@@ -38,14 +50,6 @@ class SRTM(nn.Module):
         self.D = nn.Parameter(torch.ones(inner))
         self.scan = SelectiveScan()
         self.scan_norm = nn.LayerNorm(inner)
-        self.qkv = nn.Linear(width // 2, 3 * (width // 2))
-        self.attention_proj = nn.Linear(width // 2, inner)
-        self.dropout = nn.Dropout(settings.dropout)
-        self.out_proj = nn.Linear(inner, width)
-        self.beta = nn.Parameter(torch.ones(width))
-        self.fc1 = nn.Linear(width, hidden)
-        self.fc2 = nn.Linear(hidden, width)
-
         with torch.no_grad():  # Mamba's start: step sizes log-uniform from 0.001 to 0.1
             dt = torch.empty(inner).uniform_(math.log(1e-3), math.log(1e-1)).exp()
             self.dt_proj.bias.copy_(dt.expm1().log())
@@ -53,50 +57,64 @@ class SRTM(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """x is (batch, T, C)."""
         batch, frames, _ = x.shape
-        gate, u, q, k, v = self._branches(
-            self.sampling.split(instance_norm(x, self.causal, self.epsilon))
-        )
-        u = self.conv(F.pad(u.mT, (self.conv.kernel_size[0] - 1, 0))).mT
-        y, _ = self._scan(u)
-        if self.causal:
-            attended = _causal_attention(q, k, v, self.span)
-        else:
-            # Finite, so that a sequence of padding alone still has a softmax.
-            padding = (self.sampling.split(torch.ones_like(x[..., :1])).mT - 1) * 1e9
-            attended = (q @ k.mT / math.sqrt(q.shape[-1]) + padding).softmax(-1) @ v
-        mixed = self.sampling.join(self._merge(gate, y, attended), batch, frames)
-        return self._mlp(instance_norm(self.beta * x + mixed, self.causal, self.epsilon))
+        first, second, third = self._parts(self.sampling.split(self.norm(x)))
+        terms = []
+        if self.scans:
+            u = F.pad(self.in_proj(second).mT, (self.conv.kernel_size[0] - 1, 0))
+            terms.append(self._long_term(first, self.conv(u).mT)[0])
+        if self.attends:
+            q, k, v = self.qkv(third).chunk(3, -1)
+            if self.causal:
+                attended = _causal_attention(q, k, v, self.span)
+            else:
+                # Finite, so that a sequence of padding alone still has a softmax.
+                padding = (self.sampling.split(torch.ones_like(x[..., :1])).mT - 1) * 1e9
+                attended = (q @ k.mT / math.sqrt(q.shape[-1]) + padding).softmax(-1) @ v
+            terms.append(self._short_term(attended))
+        mixed = self.sampling.join(self.out_proj(sum(terms[1:], terms[0])), batch, frames)
+        return self._mlp(self.norm(self.beta * x + mixed))
 
     def step(
         self, x: Tensor, count: Tensor, position: Position, cache: MixerCache
     ) -> tuple[Tensor, MixerCache]:
         """x is (1, C). Changes nothing; returns the output and the new entries of the state."""
-        normed, norm_in = instance_norm_step(x, cache.norm_in, count, self.epsilon)
-        gate, u, q, k, v = self._branches(normed[:, None])  # each (1, 1, ...)
-        recent = torch.cat([cache.conv * position.carry, u], 1)
-        y, scan = self._scan(self.conv(recent.mT).mT, cache.scan * position.carry)
-        scores = q @ torch.cat([cache.keys, k], 1).mT / math.sqrt(q.shape[-1])
-        weights = torch.where(position.visible, scores, -math.inf).softmax(-1)
-        mixed = self._merge(gate, y, weights @ torch.cat([cache.values, v], 1))[:, 0]
+        normed, norm_in = instance_norm_step(x, cache.norm_in, count, self.norm.epsilon)
+        first, second, third = self._parts(normed[:, None])  # each (1, 1, ...)
+        conv, scan, terms = cache.conv * position.carry, cache.scan * position.carry, []
+        if self.scans:
+            recent = torch.cat([conv, self.in_proj(second)], 1)
+            long_term, scan = self._long_term(first, self.conv(recent.mT).mT, scan)
+            conv = recent[:, 1:]
+            terms.append(long_term)
+        if self.attends:
+            q, k, v = self.qkv(third).chunk(3, -1)
+            scores = q @ torch.cat([cache.keys, k], 1).mT / math.sqrt(q.shape[-1])
+            weights = torch.where(position.visible, scores, -math.inf).softmax(-1)
+            terms.append(self._short_term(weights @ torch.cat([cache.values, v], 1)))
+        else:  # the state keeps its form
+            k, v = -cache.keys[:, :1], -cache.values[:, :1]
+        mixed = self.out_proj(sum(terms[1:], terms[0]))[:, 0]
         normed, norm_out = instance_norm_step(
-            self.beta * x + mixed, cache.norm_out, count, self.epsilon
+            self.beta * x + mixed, cache.norm_out, count, self.norm.epsilon
         )
-        return self._mlp(normed), MixerCache(norm_in, norm_out, recent[:, 1:], scan, k, v)
+        return self._mlp(normed), MixerCache(norm_in, norm_out, conv, scan, k, v)
 
-    def _branches(self, normed: Tensor) -> tuple[Tensor, ...]:
-        first, second, third = torch.split(normed, self.branch_sizes, -1)
-        return F.silu(self.gate(first)), self.in_proj(second), *self.qkv(third).chunk(3, -1)
+    def _parts(self, normed: Tensor) -> tuple[Tensor, ...]:
+        """The channels of the gate, the scan and the attention."""
+        if not (self.scans and self.attends):
+            return normed, normed, normed
+        quarter = self.gate.in_features
+        return torch.split(normed, [quarter, quarter, 2 * quarter], -1)
 
-    def _scan(self, u: Tensor, *state: Tensor) -> tuple[Tensor, Tensor]:
+    def _long_term(self, gate: Tensor, u: Tensor, *state: Tensor) -> tuple[Tensor, Tensor]:
         low_rank, B, C = self.x_proj(u).split(self.selection_sizes, -1)
         dt = F.softplus(self.dt_proj(low_rank))
         y, final = self.scan(u, dt, -self.A_log.exp(), B, C, self.D, *state)
-        return y, final
+        return F.silu(self.gate(gate)) * self.scan_norm(y), final
 
-    def _merge(self, gate: Tensor, y: Tensor, attended: Tensor) -> Tensor:
-        short_term = self.dropout(self.attention_proj(F.gelu(attended)))
-        merged: Tensor = self.out_proj(gate * self.scan_norm(y) + short_term)
-        return merged
+    def _short_term(self, attended: Tensor) -> Tensor:
+        term: Tensor = self.dropout(self.attention_proj(F.gelu(attended)))
+        return term
 
     def _mlp(self, x: Tensor) -> Tensor:
         out: Tensor = self.fc2(F.gelu(self.fc1(x)))

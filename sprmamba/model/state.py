@@ -17,7 +17,7 @@ class Position(NamedTuple):
 
 class Clock(NamedTuple):
     count: Tensor  # type: ignore[assignment]  # (1,): frames so far, with the norms' pseudo-frame
-    window: Position
+    window: Position  # of a block's first mixer, whatever its sampling
     long: Position
 
     @staticmethod
@@ -30,11 +30,13 @@ class Clock(NamedTuple):
             filled_at = entries % span * stride
             return Position((elapsed >= stride).float(), elapsed >= filled_at)
 
-        return Clock(
-            frame.float() + 2,
-            position(frame % settings.window, settings.window, 1),
-            position(frame, settings.history, settings.stride),
+        positions = (
+            position(frame, settings.history, settings.stride)
+            if strided
+            else position(frame % settings.window, settings.window, 1)
+            for strided in settings.strided
         )
+        return Clock(frame.float() + 2, *positions)
 
 
 class MixerCache(NamedTuple):
@@ -58,18 +60,22 @@ CACHE_NAMES = ("taps", *(f"{m}.{name}" for m in ("window", "long") for name in M
 class _MixerState:
     """One SRTM of every block of a stage. The norms are shared; the rest has one slot a stride."""
 
-    def __init__(self, settings: Settings, like: Tensor, width: int, slots: int, span: int) -> None:
+    def __init__(self, settings: Settings, like: Tensor, width: int, strided: bool) -> None:
+        self._window = None if strided else settings.window
+        slots, span = settings.stride if strided else 1, settings.span(strided)
         blocks, inner = settings.blocks, settings.expand * width
         self.norms = like.new_zeros(2, blocks, 4 * width)
         self.conv = like.new_zeros(slots, blocks, settings.conv_width - 1, inner)
         self.scan = like.new_zeros(slots, blocks, inner, settings.state_size)
-        self.keys = like.new_zeros(slots, blocks, span - 1, width // 2)
+        self.keys = like.new_zeros(slots, blocks, span - 1, settings.attention_width(width))
         self.values = torch.zeros_like(self.keys)
 
-    def read(self, slot: int) -> Cache:
+    def read(self, frame: int) -> Cache:
+        slot = frame % len(self.scan)
         return [*self.norms, self.conv[slot], self.scan[slot], self.keys[slot], self.values[slot]]
 
-    def write(self, slot: int, entry: int, new: MixerCache) -> None:
+    def write(self, frame: int, new: MixerCache) -> None:
+        entry, slot = (frame % self._window, 0) if self._window else divmod(frame, len(self.scan))
         self.norms[0], self.norms[1] = new.norm_in, new.norm_out
         self.conv[slot], self.scan[slot] = new.conv, new.scan
         entry %= self.keys.shape[2]
@@ -88,34 +94,32 @@ class StreamState:
 
     def __init__(self, settings: Settings, like: Tensor) -> None:
         self.frame = 0
-        self._settings = settings
-        self._dilations = 2 ** torch.arange(settings.blocks, device=like.device)
+        self._dilations = torch.tensor(settings.dilations, device=like.device)
         self._stages = [
             (
-                like.new_zeros(2 ** (settings.blocks + 1) - 2, width),  # the rings, end to end
-                _MixerState(settings, like, width, 1, settings.window),
-                _MixerState(settings, like, width, settings.stride, settings.history),
+                like.new_zeros(2 * sum(settings.dilations), width),  # the rings, end to end
+                _MixerState(settings, like, width, settings.strided[0]),
+                _MixerState(settings, like, width, settings.strided[1]),
             )
             for width in settings.widths
         ]
 
     def read(self) -> list[Cache]:
         rows = torch.stack([self._ring_rows(2), self._ring_rows(1)], 1)
-        slot = self.frame % self._settings.stride
         return [
-            [rings[rows], *window.read(0), *long.read(slot)] for rings, window, long in self._stages
+            [rings[rows], *window.read(self.frame), *long.read(self.frame)]
+            for rings, window, long in self._stages
         ]
 
     def write(self, updates: list[Cache]) -> None:
         """Store a step's results and move to the next frame."""
-        entry, slot = divmod(self.frame, self._settings.stride)
         for (rings, window, long), update in zip(self._stages, updates, strict=True):
             taps, new_window, new_long = split_cache(update)
             rings[self._ring_rows(0)] = taps
-            window.write(0, self.frame % self._settings.window, new_window)
-            long.write(slot, entry, new_long)
+            window.write(self.frame, new_window)
+            long.write(self.frame, new_long)
         self.frame += 1
 
     def _ring_rows(self, dilations_ago: int) -> Tensor:
         d = self._dilations
-        return 2 * (d - 1) + (self.frame - dilations_ago * d) % (2 * d)
+        return 2 * (d.cumsum(0) - d) + (self.frame - dilations_ago * d) % (2 * d)

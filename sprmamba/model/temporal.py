@@ -11,10 +11,11 @@ from sprmamba.model.srtm import SRTM
 from sprmamba.model.state import Cache, Clock, StreamState, split_cache
 
 
-def _mixer(settings: Settings, width: int, sampling: Sampling, span: int) -> SRTM | ReleasedMixer:
+def _mixer(settings: Settings, width: int, strided: bool) -> SRTM | ReleasedMixer:
+    sampling = Sampling(settings.stride if strided else settings.window, strided)
     if settings.architecture == "released":
         return ReleasedMixer(settings, width, sampling)
-    return SRTM(settings, width, sampling, span)
+    return SRTM(settings, width, sampling, settings.span(strided))
 
 
 class Block(nn.Module):
@@ -23,14 +24,14 @@ class Block(nn.Module):
     def __init__(self, settings: Settings, width: int, dilation: int) -> None:
         super().__init__()
         self.padding = (2 * dilation, 0) if settings.causal else (dilation, dilation)
-        self.conv = nn.Conv1d(width, width, 3, dilation=dilation)
-        self.window = _mixer(settings, width, Sampling(settings.window, False), settings.window)
-        self.long = _mixer(settings, width, Sampling(settings.stride, True), settings.history)
+        convolves = settings.convolution != "none"
+        self.conv = nn.Conv1d(width, width, 3, dilation=dilation) if convolves else None
+        self.window, self.long = (_mixer(settings, width, s) for s in settings.strided)
         self.out_proj = nn.Linear(width, width)
 
     def forward(self, x: Tensor, *guide: Tensor) -> Tensor:
         """x is (batch, T, C)."""
-        u = F.gelu(self.conv(F.pad(x.mT, self.padding)).mT)
+        u = F.gelu(self.conv(F.pad(x.mT, self.padding)).mT if self.conv else x)
         u = u + self.window(u, *guide)
         u = u + self.long(u, *guide)
         out: Tensor = x + self.out_proj(u)
@@ -41,7 +42,9 @@ class Block(nn.Module):
         assert isinstance(self.window, SRTM) and isinstance(self.long, SRTM)
         taps, window, long = split_cache(cache)
         inputs = torch.cat([taps, x[:, None]], 1).mT.flatten(1)
-        u = F.gelu(F.linear(inputs, self.conv.weight.flatten(1), self.conv.bias))
+        u = F.gelu(
+            F.linear(inputs, self.conv.weight.flatten(1), self.conv.bias) if self.conv else x
+        )
         mixed, window = self.window.step(u, clock.count, clock.window, window)
         u = u + mixed
         mixed, long = self.long.step(u, clock.count, clock.long, long)
@@ -53,7 +56,7 @@ class Stage(nn.Module):
         super().__init__()
         width = settings.widths[index]
         self.in_proj = nn.Linear(settings.phases if index else settings.feature_size, width)
-        self.blocks = nn.ModuleList(Block(settings, width, 2**i) for i in range(settings.blocks))
+        self.blocks = nn.ModuleList(Block(settings, width, d) for d in settings.dilations)
         self.head = nn.Linear(width, settings.phases)  # the paper's 1x1 convolution
         # In the released architecture, a later stage's attention asks with the stage before.
         self.guide_proj: nn.Module | None = None

@@ -5,11 +5,10 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from sprmamba.checkpoint import Checkpoint
 from sprmamba.pretrained import load_backbone
+from sprmamba.training.temporal import Example
 from sprmamba_export.build import build_bundle
 from sprmamba_export.demo.drawing import write_video
 from sprmamba_export.demo.learning import train_model
@@ -49,7 +48,7 @@ def run_demo(folder: Path, backbone_source: str, seed: int, overwrite: bool) -> 
     cases = [_training_case(recipe, encoder, rng) for _ in numbers]
     _log.info("Training a small temporal model.")
     card = ModelCard(LABELS, recipe, "synthetic", Path(backbone_source).name)
-    checkpoint = Checkpoint(card, train_model(cases, rng), backbone)
+    checkpoint = Checkpoint(card, train_model(cases, seed), backbone)
 
     parity = build_bundle(checkpoint, folder / "model", overwrite, exported_backbone=graph)
     checkpoint.save(checkpoint_path, overwrite)
@@ -67,16 +66,14 @@ def _draw_case(path: Path, rng: np.random.Generator) -> list[str]:
     return labels
 
 
-def _training_case(
-    recipe: Recipe, encoder: Encoder, rng: np.random.Generator
-) -> tuple[Tensor, Tensor]:
+def _training_case(recipe: Recipe, encoder: Encoder, rng: np.random.Generator) -> Example:
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "case.mp4")
         labels = _draw_case(path, rng)
         features = np.concatenate(
             [encoder.encode(f) for _, f in Video(path, None, recipe).batches(1)]
         )
-    return torch.from_numpy(features), torch.tensor([LABELS.index(label) for label in labels])
+    return Example("drawn", lambda: features, np.array([LABELS.index(label) for label in labels]))
 
 
 def _score(recognizer: Recognizer, video: Path, truth: list[str]) -> str:

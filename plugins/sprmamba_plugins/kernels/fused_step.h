@@ -9,6 +9,7 @@
 struct Sizes {
   int phases, feature_size, first_width, width, stages, blocks, window, stride, history;
   int expand, mlp_ratio, state_size, conv_width;
+  int scans, attends, window_mixers, dilates, convolves;
   int row;  // floats in each activation buffer
 };
 
@@ -73,6 +74,8 @@ class FusedStep {
   KERNEL_INLINE float* input() const { return attention() + longest_span(); }
   KERNEL_INLINE float* residual() const { return row(TAPS) + 2 * padded(width); }
 
+  KERNEL_INLINE int dilation(int b) const { return n.dilates ? 1 << b : 1; }
+
   KERNEL_INLINE float* take_state(long long floats) { return (state += floats) - floats; }
   KERNEL_INLINE const float* take_matrix(int rows, int outputs) {
     return (weights += rows * padded(outputs)) - rows * padded(outputs);
@@ -113,19 +116,19 @@ class FusedStep {
   KERNEL_INLINE void enter_block(int b, int at, Vec x) {
     store(residual() + at, x);
     if (b == n.blocks) return;
-    const int dilation = 1 << b, wrap = 2 * dilation - 1, C = padded(width);
+    const int wrap = 2 * dilation(b) - 1, C = padded(width);
     float* oldest = state + (frame & wrap) * C + at;
     store(row(TAPS) + at, load(oldest));
-    store(row(TAPS) + C + at, load(state + ((frame + dilation) & wrap) * C + at));
+    store(row(TAPS) + C + at, load(state + ((frame + dilation(b)) & wrap) * C + at));
     store(oldest, x);
   }
 
   KERNEL_INLINE void block(int b, Position window, Position strided) {
-    take_state((2 << b) * padded(width));
+    take_state(2 * dilation(b) * padded(width));
     layer(row(TAPS), 3 * padded(width), width, [&](int at, Vec y) { enter_srtm(at, gelu(y)); });
 #pragma unroll 1
     for (int last = 0; last < 2; ++last) {
-      srtm(last ? strided : window);
+      srtm(last >= n.window_mixers ? strided : window);
       layer(row(HIDDEN), n.mlp_ratio * width, width, [&](int at, Vec y) {
         const Vec u = load(row(U) + at) + y;
         if (last) store(row(U) + at, u);
@@ -164,7 +167,9 @@ class FusedStep {
 
   // NORMED to HIDDEN: all of an SRTM but its first norm and its last linear layer.
   KERNEL_INLINE void srtm(Position p) {
-    const int inner = n.expand * width, half = width / 2, N = n.state_size;
+    const int inner = n.expand * width, N = n.state_size;
+    // The channels of the attention, and of the gate and the scan. A branch alone reads them all.
+    const int half = n.scans ? width / 2 : width, quarter = n.attends ? width / 4 : width;
     const int rank = (width + 15) / 16, past = n.conv_width - 1;
     const int E = padded(inner), H = padded(half), span = padded(p.span);
     const bool carry = p.visible > 1;
@@ -179,15 +184,15 @@ class FusedStep {
     {  // The three branches' projections, and the short convolution.
       const float* x = row(NORMED);
       Dealer dealer;
-      const Linear gate = take_linear(width / 4, inner);
+      const Linear gate = take_linear(quarter, inner);
       dealer.deal(inner, [&](int at) {
         const Vec y = gate(x, at);
         if (leader()) store(row(GATE) + at, silu(y));
       });
-      const Linear in_proj = take_linear(width / 4, inner);
+      const Linear in_proj = take_linear(quarter, inner);
       const float* conv = take_matrix(past + 2, inner);
       dealer.deal(inner, [&](int at) {
-        Vec newer = in_proj(x + width / 4, at);
+        Vec newer = in_proj(x + (n.attends ? quarter : 0), at);
         if (!leader()) return;
         const float* taps = conv + column(at, past + 2);
         Vec y = load(taps + (past + 1) * PANEL) + load(taps + past * PANEL) * newer;
@@ -202,7 +207,7 @@ class FusedStep {
       });
       const Linear qkv = take_linear(half, 3 * H);
       dealer.deal(3 * H, [&](int at) {
-        const Vec y = qkv(x + half, at);
+        const Vec y = qkv(x + width - half, at);
         if (!leader()) return;
         if (at < H) {
           store(row(QUERY) + at, y);

@@ -1,8 +1,9 @@
-// The CPU entry points, compiled once per instruction set under the names STEP and SCAN. The unnamed
-// namespace stops the linker from sharing code between those copies.
+// The CPU entry points, compiled once per instruction set under the names STEP, SCAN and TRAIN.
+// The unnamed namespace stops the linker from sharing code between those copies.
 namespace {
 #include "target_host.h"
 #include "fused_step.h"
+#include "training.h"
 }  // namespace
 
 extern "C" __attribute__((flatten)) void STEP(const int* sizes, const float* weights, float* state,
@@ -18,4 +19,10 @@ extern "C" __attribute__((flatten)) void SCAN(const void* operands, long long se
   ScanOperands<float> own;
   __builtin_memcpy(&own, operands, sizeof own);
   scan_sequence(own, sequence, panel, scratch);
+}
+
+// `tensors` and `sizes` are those of the Pass in training.h.
+extern "C" __attribute__((flatten)) void TRAIN(int pass, float* const* tensors, const int* sizes,
+                                               float epsilon) {
+  train(Pass(pass), tensors, sizes, epsilon);
 }

@@ -4,7 +4,7 @@ import logging
 import math
 from pathlib import Path
 
-from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime.errors import SprmError, listed
 from sprmamba_runtime.label_options import LabelOptions
 from sprmamba_runtime.labels import Phases, Track, by_case, read_cases, read_ids, read_split
 from sprmamba_runtime.labels.clock import (
@@ -51,10 +51,6 @@ def read_pairs(
         for key in keys
     ]
     return cases, phases
-
-
-def listed(names: list[str]) -> str:
-    return ", ".join(names[:5]) + f" and {len(names) - 5} more" * (len(names) > 5)
 
 
 def _check_comparable(said: list[Track], true: list[Track], phases: Phases) -> None:

@@ -85,7 +85,8 @@ def build_engine(
         )
         if kind == "scan":  # before 10.7, TensorRT would take the bodies instead
             register(trt)
-            graph, plugins = without_functions(graph), 2 * bundle.sizes.stages * bundle.sizes.blocks
+            n = bundle.sizes
+            graph, plugins = without_functions(graph), 2 * n.scans * n.stages * n.blocks
         owner = _parse(trt, network, graph)
         if not bundle.causal:
             for longest in (bundle.longest_context, bundle.longest_pass):
