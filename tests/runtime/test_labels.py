@@ -90,6 +90,9 @@ def test_the_lead_in_before_the_first_start_has_no_label(tmp_path):
         (f"0,{A}\n3,{B}\n7,{C}", "how many of its frames make a second"),
         (f"0,1,2,{A}\n1,2,3,{B}", "add a header"),
         ("Frame\tPhase\n", "no rows"),
+        (f"start,end,phase\nn/a,3,{A}\n3,10,{B}", "line 2: "),
+        (f"#REF!,3,{A}\n3,7,{B}\n7,10,{C}", "line 1: this row has a phase, but"),
+        ("start,end\n0,3\n3,10", "no column for the phase"),
         ("\n\n", "empty"),
     ],
 )

@@ -78,8 +78,7 @@ def read_split(path: Path, known: Iterable[str]) -> list[str]:
         names = list(filter(None, cells if column is None else cells[column : column + 1]))
         key = case_key(re.split(r"[/\\]", names[0])[-1]) if len(names) == 1 else None
         if key not in known:
-            later = (case_key(c) for line in lines[: len(keys) + 5] for c in line.split(","))
-            if not keys and column is None and "videoname" in later:
+            if not keys and column is None and "videoname" in plain("".join(lines[:5])):
                 continue  # a title above the header
             found = ", ".join(filter(None, cells))[:60]
             raise fault(path, number, f"{found!r} is not the name of a case with labels")

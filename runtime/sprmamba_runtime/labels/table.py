@@ -114,9 +114,15 @@ def find_table(path: Path, lines: list[int], rows: list[list[str]]) -> Table | N
             for row in (row for row, cell in enumerate(columns[i]) if cell):
                 cause = f"{columns[i][row][:40]!r} is under no heading; quote a name with a comma"
                 raise fault(path, numbers[row], cause)
-    words = set(table.cells("word"))
+    words, under_header = set(table.cells("word")), False
     for line, cells in zip(lines, above, strict=False):
-        if cells != header and words & set(cells[roles["word"] :][:1]) and len(cells) > 1:
+        word = "".join(cells[roles["word"] :][:1]) if len(cells) > 1 else ""
+        under_header = under_header or cells is header
+        if (
+            word
+            and cells is not header
+            and (under_header or word in words or (not header and _numeric(cells)))
+        ):
             raise fault(path, line, "this row has a phase, but not the numbers that others have")
     return table
 
@@ -130,6 +136,8 @@ def _by_header(path: Path, header: list[str]) -> dict[str, int] | None:
                 raise SprmError(f"{path} has two columns called {header[found[0]]!r}; keep one")
             # Where there are both, seconds need no frame rate.
             roles[role] = min(found, key=lambda i: "frame" in names[i])
+    if {"start", "end"} <= roles.keys() and sum(map(bool, names)) == 2:
+        raise SprmError(f"{path} has times, but no column for the phase")
     return roles if "start" in roles and "word" in roles else None
 
 

@@ -9,6 +9,8 @@ from sprmamba_runtime.errors import SprmError
 
 LARGEST_MB = 200
 _SAMPLE = 200  # lines that decide the separator
+# Empty, or a comment, which a spreadsheet's #REF! is not.
+_NOTHING = re.compile(r"""[\s,;|"\x1a]*(?:$|#(?!N/A|[A-Z/0]+[!?]))""")
 _LEADING_NUMBERS = re.compile(r"(\d[\d:.,]*)\s+(?:(\d[\d:.,]*)\s+)?(\S.*)")
 
 
@@ -29,7 +31,7 @@ def read_text(path: Path, largest_mb: int = LARGEST_MB) -> str:
 def read_lines(path: Path, largest_mb: int = LARGEST_MB) -> tuple[list[int], list[str]]:
     """The lines that hold something and are no comment, with their numbers."""
     every = read_text(path, largest_mb).split("\n")
-    kept = [i for i, line in enumerate(every) if line.strip(' \t,;|"\xa0\x1a')[:1] not in "#"]
+    kept = [i for i, line in enumerate(every) if not _NOTHING.match(line)]
     if not kept:
         raise SprmError(f"{path} is empty")
     return [i + 1 for i in kept], [every[i] for i in kept]
