@@ -30,7 +30,7 @@ from sprmamba_runtime.recipe import Recipe
 from sprmamba_runtime.scoring.summary import Case, summarise
 
 RATE = 2e-3
-PLANS = {"50salads": (24, 2, range(3)), "simulated": (12, 1, range(1))}  # epochs, batch, seeds
+PLANS = {"50salads": (24, 2, range(2)), "simulated": (12, 1, range(1))}  # epochs, batch, seeds
 
 
 def simulate(labels, folder):

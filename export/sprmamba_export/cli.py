@@ -43,6 +43,7 @@ BackendOption = Annotated[
 class Precision(str, Enum):
     fp32 = "fp32"
     fp16 = "fp16"
+    int8 = "int8"
 
 
 @app.callback()
@@ -90,6 +91,7 @@ def init(
 @grouped
 def build(
     checkpoint_path: Annotated[Path, typer.Argument(metavar="CHECKPOINT")],
+    more_videos: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar=" ")] = None,
     output: Annotated[
         Path | None,
         typer.Option("-o", "--output", help="The bundle. Default: $SPRM_MODEL, else ./sprm-model."),
@@ -97,6 +99,12 @@ def build(
     precision: Annotated[
         Precision, typer.Option(help="Of the backbone. fp16 is for GPUs.")
     ] = Precision.fp32,
+    calibrate: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="VIDEOS_OR_FOLDER", help="For int8: videos like those that it will be run on."
+        ),
+    ] = None,
     backbone: Annotated[
         Path | None, typer.Option(help="For a released checkpoint: its ResNet-50 file.")
     ] = None,
@@ -123,9 +131,11 @@ def build(
     """
     from sprmamba_export.destination import check_destination
     from sprmamba_export.parity import backend_names, format_report
-    from sprmamba_runtime.bundle import locate
+    from sprmamba_runtime.bundle import Bundle, locate
 
-    folder = locate(output)
+    if more_videos and not calibrate:  # they follow it, as a shell expands *.mp4
+        raise SprmError(f"build takes one checkpoint, and {more_videos[0]} is a second argument")
+    folder, videos = locate(output), (calibrate or []) + (more_videos or [])
     changes = recipe.changes()
     check_destination(folder, overwrite)
     backend_names(backend)  # refuses one that cannot run
@@ -136,8 +146,14 @@ def build(
     preset = preprocess and preprocess.value
     checkpoint = load_checkpoint(checkpoint_path, backbone, preset, labels, window, stride, changes)
     card = checkpoint.card
-    report = build_bundle(checkpoint, folder, overwrite, precision=precision.value, backend=backend)
+    report = build_bundle(
+        checkpoint, folder, overwrite, precision=precision.value, calibrate=videos, backend=backend
+    )
     typer.echo(format_report(report))
+    if videos:
+        record = Bundle.open(folder).provenance
+        typer.echo("Compared with FP32, on frames that were not calibrated on:")
+        typer.echo(f"  {record['int8_cpu']}\n  {record['int8_gpu']}")
     takes = f"frames: {card.recipe}" if checkpoint.backbone else "features only"
     typer.echo(f"Wrote {folder} ({precision.value}; {takes}).")
     if not checkpoint.temporal.settings.causal:

@@ -52,6 +52,14 @@ def backbone_graph(backbone: Backbone, size: int) -> bytes:
     return bytes(model.SerializeToString())
 
 
+def with_nodes(model: onnx.ModelProto, nodes: Sequence[onnx.NodeProto]) -> bytes:
+    """The model with these nodes in place of its own, and only the constants that they use."""
+    graph, used = model.graph, {name for node in nodes for name in node.input}
+    kept = [tensor for tensor in graph.initializer if tensor.name in used]
+    graph.CopyFrom(onnx.helper.make_graph(nodes, graph.name, graph.input, graph.output, kept))
+    return bytes(model.SerializeToString())
+
+
 @contextmanager
 def _quiet() -> Iterator[None]:
     """The exporter warns about its own internals. Parity is what judges its work."""

@@ -9,6 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
 from sprmamba.model.backbone import Backbone
+from sprmamba_export.graphs import with_nodes
 from sprmamba_runtime.arrays import Pixels
 from sprmamba_runtime.errors import SprmError
 
@@ -60,10 +61,7 @@ def to_half(graph_bytes: bytes) -> bytes:
         nodes.append(node)
     for output in graph.output:
         as_float(output.name)
-    used = {name for node in nodes for name in node.input}
-    kept = [tensor for tensor in graph.initializer if tensor.name in used]
-    graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, kept))
-    return bytes(model.SerializeToString())
+    return with_nodes(model, nodes)
 
 
 @torch.no_grad()

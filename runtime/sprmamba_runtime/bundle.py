@@ -18,11 +18,12 @@ FORMAT_VERSION = 1
 
 MANIFEST = "manifest.json"
 BACKBONE_GRAPH = "backbone.onnx"
+CPU_BACKBONE_GRAPH = "backbone_cpu.onnx"  # of INT8, which CPUs want in another form
 STEP_GRAPH = "temporal_step.onnx"
 SEQUENCE_GRAPH = "temporal_sequence.onnx"
 WEIGHTS = "temporal.safetensors"
 SELF_TEST = "self_test.safetensors"
-FILES = (BACKBONE_GRAPH, STEP_GRAPH, SEQUENCE_GRAPH, WEIGHTS, SELF_TEST)
+FILES = (BACKBONE_GRAPH, CPU_BACKBONE_GRAPH, STEP_GRAPH, SEQUENCE_GRAPH, WEIGHTS, SELF_TEST)
 
 # Of a model that looks at later frames.
 DEFAULT_CONTEXT = 1024
@@ -67,7 +68,8 @@ class Bundle:
             card, precision = ModelCard.from_json(record), record["precision"]
             bundle = cls(folder, card, settings, sizes, precision, hashes, record["provenance"])
             needed = [STEP_GRAPH if bundle.causal else SEQUENCE_GRAPH, WEIGHTS, SELF_TEST]
-            for name in [BACKBONE_GRAPH] * bundle.has_backbone + needed:
+            needed += [BACKBONE_GRAPH, bundle.cpu_backbone.name] * bundle.has_backbone
+            for name in dict.fromkeys(needed):
                 if not (folder / name).is_file():
                     raise damaged(folder, f"{name} is missing")
                 if _sha256(folder / name) != hashes[name]:
@@ -77,6 +79,10 @@ class Bundle:
     @property
     def has_backbone(self) -> bool:
         return BACKBONE_GRAPH in self.hashes
+
+    @property
+    def cpu_backbone(self) -> Path:
+        return self.folder / (CPU_BACKBONE_GRAPH if self.precision == "int8" else BACKBONE_GRAPH)
 
     @property
     def causal(self) -> bool:

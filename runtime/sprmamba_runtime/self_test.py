@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 LARGEST_ERROR = 1e-4  # of FP32
 LIVE_CONTEXT = 5  # of the stored live outputs
-LEAST_SIMILARITY = 0.99  # of FP16: the mean cosine of features, and the share of equal phases
+LEAST_SIMILARITY = (
+    0.99  # of FP16 and INT8: the mean cosine of features, and the share of equal phases
+)
 
 
 @dataclass(frozen=True)
@@ -66,8 +68,12 @@ def check_features(name: str, bundle: Bundle, found: Floats, expected: Floats) -
     if bundle.precision == "fp32":
         errors = np.abs(found - expected).max(1) / np.abs(expected).max(1).clip(1e-30)
         return Check(name, len(found), "error", float(errors.max()))
+    return Check(name, len(found), "cosine", mean_cosine(found, expected))
+
+
+def mean_cosine(found: Floats, expected: Floats) -> float:
     lengths = np.linalg.norm(found, axis=1) * np.linalg.norm(expected, axis=1)
-    return Check(name, len(found), "cosine", float(((found * expected).sum(1) / lengths).mean()))
+    return float(((found * expected).sum(1) / lengths).mean())
 
 
 def check_end_to_end(name: str, bundle: Bundle, found: Floats, expected: Floats) -> list[Check]:
@@ -90,6 +96,9 @@ class SelfTest:
     frame_features: Floats | None = None
     frame_probabilities: Floats | None = None
     live: Floats | None = None  # of the first features, for a model that looks at later frames
+    # With INT8, PyTorch rounds as the graph does: synthetic frames lie outside the calibrated
+    # ranges. `frame_features` are then those of the graph for GPUs.
+    cpu_frame_features: Floats | None = None
 
     @classmethod
     def load(cls, path: Path) -> "SelfTest":
@@ -115,6 +124,9 @@ class SelfTest:
         if self.frames is None or self.frame_features is None or self.frame_probabilities is None:
             return []
         features = pipeline.encode(self.frames)
+        if self.cpu_frame_features is not None:
+            expected = self.frame_features if pipeline.on_gpu else self.cpu_frame_features
+            return [check_features("backbone", bundle, features, expected)]
         if pipeline.sequence:
             paths = {"end to end": pipeline.sequence.run(features)}
         else:

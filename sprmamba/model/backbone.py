@@ -35,8 +35,10 @@ class Backbone(nn.Module):
         assert isinstance(size, int)
         return size
 
-    def forward(self, frames: Tensor) -> Tensor:
+    def pixels(self, frames: Tensor) -> Tensor:
         # The cast comes first: TensorRT cannot transpose uint8.
-        pixels = (frames.float().permute(0, 3, 1, 2) - self.mean) * self.scale
-        features: Tensor = self.net(pixels.to(next(self.net.parameters()).dtype))
+        return (frames.float().permute(0, 3, 1, 2) - self.mean) * self.scale
+
+    def forward(self, frames: Tensor) -> Tensor:
+        features: Tensor = self.net(self.pixels(frames).to(next(self.net.parameters()).dtype))
         return features.float()

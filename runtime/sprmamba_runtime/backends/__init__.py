@@ -32,7 +32,7 @@ from sprmamba_runtime.backends.sequence import with_function_bodies, with_scan_k
 from sprmamba_runtime.backends.trt.builder import import_tensorrt
 from sprmamba_runtime.backends.trt.runners import EngineEncoder, FusedEngine, StepGraphEngine
 from sprmamba_runtime.backends.trt.sequence import EngineSequence
-from sprmamba_runtime.bundle import BACKBONE_GRAPH, SELF_TEST, Bundle
+from sprmamba_runtime.bundle import SELF_TEST, Bundle
 from sprmamba_runtime.errors import BackendUnavailableError, SprmError
 from sprmamba_runtime.self_test import SelfTest
 
@@ -45,7 +45,7 @@ def _on_host(
     temporal: Callable[[Bundle], Temporal], sequence: Callable[[Bundle], Sequence]
 ) -> Loader:
     def load(bundle: Bundle, backbone: bool) -> Pipeline:
-        encoder = OnnxEncoder(bundle.folder / BACKBONE_GRAPH) if backbone else None
+        encoder = OnnxEncoder(bundle.cpu_backbone) if backbone else None
         if bundle.causal:
             return HostPipeline(encoder, temporal(bundle))
         return HostPipeline(encoder, sequence=sequence(bundle))

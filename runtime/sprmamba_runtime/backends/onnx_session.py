@@ -33,6 +33,8 @@ def open_session(graph: Path | bytes, threads: int, operators: Path | None = Non
     options.intra_op_num_threads = threads
     # Threads that spin between frames would take the cores that the decoder needs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Without VNNI, the usual INT8 kernels saturate their 16-bit sums. This picks exact ones there.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     if platform.libc_ver()[0] == "glibc":  # loading leaves 150 MB of freed weights resident
         ctypes.CDLL(None).malloc_trim(0)
