@@ -1,4 +1,4 @@
-"""Joining an encoder and a causal model on a GPU. Features and state stay on the device."""
+"""Joining an encoder and a causal model on a GPU. The state stays on the device."""
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from sprmamba_runtime.backends.gpu_lane import BATCH, GpuEncoder, Lane
 from sprmamba_runtime.backends.protocols import DeviceTemporal
 from sprmamba_runtime.bundle import Bundle
 from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime.features import checked
 
 
 class GpuPipeline:
@@ -39,21 +40,13 @@ class GpuPipeline:
 
         frames, capturable = encoder.frames, encoder.device.capturable
         encode = encoder.device.bind(frames.address, vector.address, 1)
-        # A graph needs a binding of its own, and cannot record the replay of another graph.
-        advance = (
-            temporal.bind(vector.address, handle.address, result.address)
-            if capturable
-            else self._advance
-        )
 
-        def live() -> None:
-            lane.upload(handle)
+        def encode_one() -> None:
             lane.upload(frames, rows=1)
             encode()
-            advance()
-            lane.download(result)
+            lane.download(vector)
 
-        self._live = lane.capture(live) if capturable else live
+        self._encode_one = lane.capture(encode_one) if capturable else encode_one
 
     def new_case(self, context: int = 0) -> "_GpuCase":
         with self._lane.turn():
@@ -74,16 +67,20 @@ class GpuPipeline:
     def step_frames(self, state: Memory, frames: Pixels) -> Floats:
         lane, encoder, vector, result = self._lane, self._encoder, self._vector, self._result
         assert encoder is not None
+        # The host checks all features before a step, since one NaN would spoil the state for good.
         with lane.turn():
-            if len(frames) == 1:
-                self._handle.host[:] = state_handle(state.address)
-                encoder.frames.host[0] = frames[0]
-                self._live()
-                lane.wait()
-                return _finite(result.host[None].copy())
             self._select(state)
+            if len(frames) == 1:
+                encoder.frames.host[0] = frames[0]
+                self._encode_one()
+                lane.wait()
+                checked(vector.host, len(vector.host))
+                self._advance()
+                return _finite(lane.fetch(result)[None])
             parts = []
             for count in encoder.batches(frames):
+                for features in lane.fetch(encoder.features)[:count]:
+                    checked(features, len(features))
                 for i in range(count):
                     lane.copy(vector.address, encoder.features.row(i), vector.size_bytes)
                     self._advance()
