@@ -1,11 +1,15 @@
 """`sprm-run`."""
 
+from dataclasses import fields
 from typing import Annotated
 
 import typer
 
 from sprmamba_runtime.console import new_app, run_app
+from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.file_options import FileOptions
+from sprmamba_runtime.live.address import is_live
+from sprmamba_runtime.live.options import LiveOptions
 from sprmamba_runtime.options import RunOptions, grouped
 
 app = new_app()
@@ -19,15 +23,32 @@ def _doctor(asked: bool) -> None:
         raise typer.Exit
 
 
+def _given(invocation: typer.Context, group: FileOptions | LiveOptions) -> list[str]:
+    """The group's options that are on the command line."""
+    names = {field.name for field in fields(group)}
+    return [
+        option.opts[-1]
+        for option in invocation.command.params
+        if option.name in names
+        and getattr(invocation.get_parameter_source(option.name), "name", "") == "COMMANDLINE"
+    ]
+
+
 @app.command(no_args_is_help=True)
 @grouped
 def run(
+    invocation: typer.Context,
     inputs: Annotated[
         list[str],
-        typer.Argument(metavar="INPUT...", help="Video files, or .npy features shaped (D, T)."),
+        typer.Argument(
+            metavar="INPUT...",
+            help="Video files, folders, or .npy features shaped (D, T). Or live feeds: "
+            "stream URLs, /dev/videoN, - for standard input, env:NAME for a URL held in $NAME.",
+        ),
     ],
     options: RunOptions,
     files: FileOptions,
+    live: LiveOptions,
     doctor: Annotated[
         bool,
         typer.Option(
@@ -38,10 +59,23 @@ def run(
         ),
     ] = False,
 ) -> None:
-    """Name the surgical phase at every second of a video.
+    """Name the surgical phase at every second of a video or a live feed.
 
     Research software, not a medical device.
     """
+    if live.realtime or any(map(is_live, inputs)):
+        given = _given(invocation, files)
+        if files.mode.value == "live":
+            given = [option for option in given if option != "--mode"]
+        if given:
+            option = given[0].replace("--mode", "--mode offline")
+            raise SprmError(f"{option} is for files, and cannot be used on a live feed")
+        from sprmamba_runtime.live.command import run_live
+
+        run_live(inputs, options, live)
+        return
+    if given := _given(invocation, live):
+        raise SprmError(f"{given[0]} is for live feeds; add --realtime to play a file as one")
     from sprmamba_runtime.run_files import run_files
 
     raise typer.Exit(0 if run_files(inputs, options, files) else 1)

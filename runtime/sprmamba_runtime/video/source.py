@@ -10,6 +10,7 @@ from typing import Any
 
 import av
 from av.codec.hwaccel import HWAccel
+from av.container import InputContainer
 from av.stream import Discard, Disposition
 from av.video.stream import VideoStream
 
@@ -32,10 +33,12 @@ _LITERAL_NAME = {"pattern_type": "none"} if _BEFORE_PYAV_19 else {}
 class Source:
     """The file's video stream and its decoder."""
 
-    def __init__(self, path: Path, input_fps: float | None, nvdec: bool = False) -> None:
+    def __init__(
+        self, path: Path, input_fps: float | None, nvdec: bool = False, reopens: bool = True
+    ) -> None:
         if input_fps is not None and not 0.01 <= input_fps <= 1000:
             raise SprmError(f"the input frame rate is {input_fps}; it must be from 0.01 to 1000")
-        self.path, self.can_reopen = path, path.is_file()
+        self.path, self.can_reopen = path, reopens and path.is_file()
         self._reported: set[str] = set()
         self._open()
         if nvdec and self.can_reopen and self.decoder.name in _NVDEC_CODECS:
@@ -61,13 +64,13 @@ class Source:
         except (SprmError, RuntimeError, ValueError):  # no driver, or an FFmpeg without NVDEC
             self._open()
 
-    def _open(self, hwaccel: HWAccel | None = None) -> None:
+    def _open_container(self, hwaccel: HWAccel | None) -> InputContainer:
         if self.path.is_dir():
             raise SprmError(f"{self.path} is a folder; name the videos in it")
         # A playlist or a crafted name must not reach the network.
         options = {"protocol_whitelist": "file", **_LITERAL_NAME}
         try:
-            self._container = av.open(
+            container: InputContainer = av.open(
                 f"file:{self.path}" if _BEFORE_PYAV_19 else self.path,
                 options={"max_pixels": str(LARGEST_PICTURE)},
                 container_options=options,
@@ -76,6 +79,10 @@ class Source:
             )
         except (av.FFmpegError, OSError) as error:
             raise SprmError(self._why_unreadable(error)) from error
+        return container
+
+    def _open(self, hwaccel: HWAccel | None = None) -> None:
+        self._container = self._open_container(hwaccel)
         self._stream = self._video_stream()
         for other in self._container.streams:
             if other.index != self._stream.index:

@@ -1,0 +1,1 @@
+"""Live feeds: reading them, dividing them into cases, and reporting what happens."""

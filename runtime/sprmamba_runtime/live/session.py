@@ -1,0 +1,177 @@
+"""Several live feeds on one loaded model."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from queue import Empty, SimpleQueue
+
+import numpy as np
+
+from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime.live.address import Address, parse_inputs
+from sprmamba_runtime.live.case_files import names_a_file
+from sprmamba_runtime.live.clock import now
+from sprmamba_runtime.live.feed import Feed, Sample
+from sprmamba_runtime.live.settings import LiveSettings
+from sprmamba_runtime.live.tracker import NO_FRAMES, Tracker, View
+from sprmamba_runtime.live.updates import Update
+from sprmamba_runtime.recognizer import Recognizer
+
+_log = logging.getLogger(__name__)
+
+_TICK_S = 0.2  # how often silence is looked for
+_JOIN_S = 1.0
+
+
+@dataclass(eq=False)
+class _Channel:
+    address: Address
+    feed: Feed
+    tracker: Tracker
+    cut_at: float = 0  # when a new case was last asked for
+    cut_done_at: float = 0
+
+
+def check_inputs(
+    inputs: Sequence[str], settings: LiveSettings, names: Sequence[str] | None
+) -> list[Address]:
+    addresses = parse_inputs(inputs, names)
+    if not settings.realtime and any(address.kind == "file" for address in addresses):
+        raise SprmError("a file is not a live feed; run it apart, or replay it with --realtime")
+    if names_a_file(settings) and len(addresses) > 1:
+        raise SprmError("with several feeds -o names a folder, not a file")
+    return addresses
+
+
+class LiveSession:
+    """Iterate over it, inside `with`, for the rows and events of all its feeds.
+
+    The model runs on the iterating thread, on each feed's newest sample. So a slow loop gets fewer
+    rows, not older ones.
+    """
+
+    def __init__(
+        self,
+        recognizer: Recognizer,
+        inputs: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+        settings: LiveSettings | None = None,
+        names: Sequence[str] | None = None,
+    ) -> None:
+        self.recognizer, self.settings = recognizer, settings or LiveSettings()
+        several = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+        addresses = check_inputs([os.fspath(text) for text in several], self.settings, names)
+        self._wakes: SimpleQueue[None] = SimpleQueue()  # safe even in a signal handler
+        self._channels: dict[str, _Channel] = {}
+        self._stopping = False
+        self._failures: list[str] = []
+        try:
+            for address in addresses:
+                tracker = Tracker(recognizer, self.settings, address.name, source=address.identity)
+                feed = Feed(address, recognizer.bundle.card.recipe, self.settings, self._wake)
+                self._channels[address.name] = _Channel(address, feed, tracker)
+        except BaseException:
+            self._close(cleanly=False)
+            raise
+        self._open = list(self._channels.values())
+        for channel in self._open:
+            channel.feed.start(channel.tracker.next_second)
+
+    def __enter__(self) -> "LiveSession":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._close(cleanly=not isinstance(error, Exception))
+
+    def __iter__(self) -> Iterator[Update]:
+        """Until `stop`, or every feed has ended. Then it raises if one of them failed."""
+        while self._open and not self._stopping:
+            yield from self._round()
+            with suppress(Empty):
+                self._wakes.get(timeout=_TICK_S)
+            while not self._wakes.empty():
+                self._wakes.get()
+        yield from [update for channel in self._open for update in channel.tracker.close()]
+        if self._failures:
+            raise SprmError("; ".join(self._failures))
+
+    def stop(self) -> None:
+        """End the iteration. Like `new_case`, it is safe in any thread or a signal handler."""
+        self._stopping = True
+        self._wake()
+
+    def new_case(self, feed: str | None = None) -> None:
+        """End the case of that feed, or of all. The next frame starts another."""
+        if feed is not None and feed not in self._channels:
+            raise SprmError(f"there is no feed {feed!r}; there is {', '.join(self._channels)}")
+        for name, channel in self._channels.items():
+            if feed in (None, name):
+                channel.cut_at = now()
+        self._wake()
+
+    def views(self) -> dict[str, View]:
+        return {name: channel.tracker.view for name, channel in self._channels.items()}
+
+    def _wake(self) -> None:
+        if self._wakes.empty():
+            self._wakes.put(None)
+
+    def _round(self) -> list[Update]:
+        updates: list[Update] = []
+        taken: list[tuple[Tracker, Sample]] = []
+        for channel in list(self._open):
+            feed, tracker, cut_at = channel.feed, channel.tracker, channel.cut_at
+            if cut_at > channel.cut_done_at:
+                updates += tracker.new_case()
+                channel.cut_done_at = cut_at
+            ended, problem = feed.ended, feed.problem  # read first, so that no last sample is lost
+            sample = feed.take()
+            if sample and self._is_current(sample, cut_at):
+                taken.append((tracker, sample))
+                if feed.ended:
+                    self._wake()
+            elif ended:
+                updates += self._retire(channel, feed.failure)
+            elif now() - tracker.last_at > (self.settings.give_up_s or np.inf):
+                silence = f"no signal for {self.settings.give_up_s:g} s ({problem or NO_FRAMES})"
+                updates += self._retire(channel, SprmError(silence))
+            else:
+                updates += tracker.idle(problem)
+        pipeline = self.recognizer.pipeline
+        for start in range(0, len(taken), pipeline.batch):
+            batch = taken[start : start + pipeline.batch]
+            features = pipeline.encode(np.stack([sample.prepared for _, sample in batch]))
+            for (tracker, sample), vector in zip(batch, features, strict=True):
+                updates += tracker.add(vector, sample.picture.moment, sample.picture.rgb)
+        return updates
+
+    def _is_current(self, sample: Sample, cut_at: float) -> bool:
+        at = sample.picture.moment.at
+        return at >= cut_at and now() - max(at, sample.picture.due) <= self.settings.timeout_s
+
+    def _retire(self, channel: _Channel, failure: Exception | None) -> list[Update]:
+        if failure and not isinstance(failure, SprmError | OSError):
+            raise failure
+        channel.feed.stop()
+        self._open.remove(channel)
+        if not self._open:
+            self._wake()
+        if failure:
+            self._failures.append(f"{channel.address.name}: {failure}")
+            if self._open:
+                _log.warning("%s. The other feeds carry on.", self._failures[-1])
+        return channel.tracker.close("the feed failed" if failure else "the feed ended")
+
+    def _close(self, cleanly: bool) -> None:
+        channels = self._channels.values()
+        for channel in channels:
+            channel.feed.stop()
+        try:
+            for channel in channels if cleanly else ():
+                channel.tracker.close()
+        finally:
+            deadline = now() + _JOIN_S
+            for channel in channels:
+                channel.tracker.abandon()
+                channel.feed.join(max(0, deadline - now()))
