@@ -1,11 +1,14 @@
 """`sprm-run`."""
 
+import re
+import sys
 from dataclasses import fields
+from itertools import pairwise
 from typing import Annotated
 
 import typer
 
-from sprmamba_runtime.console import new_app, run_app
+from sprmamba_runtime.console import new_app, run_app, say
 from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.file_options import FileOptions
 from sprmamba_runtime.live.address import is_live
@@ -81,5 +84,20 @@ def run(
     raise typer.Exit(0 if run_files(inputs, options, files) else 1)
 
 
+def _option_given_a_url(arguments: list[str]) -> str | None:
+    """An option whose value is a URL that may hold a password, which its error would quote."""
+    for before, argument in pairwise(["", *arguments]):
+        if re.search(r"://.*[@?]", argument):
+            name = argument.partition("=")[0] if argument.startswith("--") else before
+            for option in typer.main.get_command(app).params:
+                takes_value = name in option.opts and not getattr(option, "is_flag", True)
+                if takes_value and name != "--input-option":
+                    return name
+    return None
+
+
 def main() -> None:
+    if name := _option_given_a_url(sys.argv[1:]):
+        say(f"error: {name} needs a value of its own, not a feed's URL")
+        sys.exit(2)
     run_app(app)

@@ -72,6 +72,14 @@ def test_a_short_gap_is_visible_and_does_not_step_the_model(room):
     assert not room.journal.exists()
 
 
+def test_case_time_keeps_to_the_clock_over_many_gaps(room):
+    with room.tracker() as tracker:
+        for number in range(40):
+            room.feed(tracker, number, number + 1, stretch=number)
+            room.at += 4.4
+    assert float(read_rows(room.result)[-1][0]) == round(39 * 5.4)
+
+
 @pytest.mark.parametrize("cause", ["request", "silence", "unnoticed silence", "downtime", "stop"])
 def test_no_state_reaches_the_next_case(room, cause):
     tracker = room.tracker()

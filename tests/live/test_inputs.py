@@ -4,11 +4,9 @@ import resource
 import shutil
 import signal
 import subprocess
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
+import av
 import pytest
 from typer.testing import CliRunner
 
@@ -75,17 +73,38 @@ def test_signals_start_a_new_case_and_stop_a_silent_pipe(start, tmp_path):
     assert not list(tmp_path.glob(".*"))
 
 
-def test_a_recording_at_a_url_is_read_once_and_its_gap_is_not_filled(recognizer, tmp_path):
+def test_a_recording_at_a_url_is_read_once_and_its_gap_is_not_filled(recognizer, site, tmp_path):
     times = steady(5, 4) + [30 + time for time in steady(5, 3)]
     write_clip(tmp_path / "a.mkv", times, rate=5)
-    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}/a.mkv"
-        with LiveSession(recognizer, url) as session:
-            found = [update.time_s for update in session if isinstance(update, Row)]
-        server.shutdown()
+    with LiveSession(recognizer, site + "a.mkv") as session:
+        found = [update.time_s for update in session if isinstance(update, Row)]
     assert found == [0, 1, 2, 3, 30, 31, 32]
+
+
+def test_a_stalled_playlist_is_not_played_again(recognizer, site, tmp_path):
+    write_clip(tmp_path / "a.ts", steady(10, 1.4), rate=10)
+    (tmp_path / "a.m3u8").write_text("#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:1.4,\na.ts\n")
+    settings, rows = LiveSettings(timeout_s=1.5, give_up_s=3.5), []
+    with (
+        LiveSession(recognizer, site + "a.m3u8", settings) as session,
+        pytest.raises(SprmError, match="no signal for 3"),
+    ):
+        for update in session:
+            rows += [update] * isinstance(update, Row)
+            assert len(rows) <= 2
+    assert rows
+
+
+def test_an_unknown_input_option_is_named_without_its_value(recognizer, site, tmp_path):
+    if int(av.__version__.partition(".")[0]) < 19:
+        pytest.skip("not installed: a PyAV that reports unused options")
+    write_clip(tmp_path / "a.mkv", steady(5, 1), rate=5)
+    settings = LiveSettings(input_options={"pasphrase": "s3cret"})
+    with (
+        LiveSession(recognizer, site + "a.mkv", settings) as session,
+        pytest.raises(SprmError, match=r"no option pasphrase for this input$"),
+    ):
+        list(session)
 
 
 def test_a_feed_that_fails_stops_no_other(recognizer, tmp_path, caplog):
@@ -180,6 +199,12 @@ def test_bad_input_is_refused_before_any_work(arguments, message, tmp_path, monk
     error = CliRunner().invoke(app, arguments).exception
     assert isinstance(error, SprmError) and message in str(error) and "s3cret" not in str(error)
     assert [path.name for path in tmp_path.iterdir()] == ["a.mp4"]
+
+
+@pytest.mark.parametrize("arguments", [["--case-gap", URL], [URL, f"--model={URL}"]])
+def test_a_url_taken_for_an_options_value_is_not_quoted(command, arguments):
+    done = command("sprm-run", *arguments)
+    assert done.returncode == 2 and "needs a value" in done.stderr and "s3cret" not in done.stderr
 
 
 def test_a_pipe_without_timestamps_needs_a_rate(start, tmp_path):

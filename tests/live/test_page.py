@@ -1,9 +1,6 @@
 import json
 import signal
-import threading
 import urllib.request
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -16,7 +13,7 @@ TOKEN = "0123456789abcdef"
 
 
 def test_the_page_follows_the_feed_and_other_pages_get_nothing(
-    server, start, clip, browser, recognizer, tmp_path
+    server, start, clip, browser, recognizer, site, tmp_path
 ):
     from playwright.sync_api import expect
 
@@ -26,7 +23,6 @@ def test_the_page_follows_the_feed_and_other_pages_get_nothing(
     page, requested, errors = browser.new_page(), [], []
     page.on("request", lambda request: requested.append(request.url))
     page.on("pageerror", errors.append)
-    page.on("dialog", lambda dialog: dialog.accept())
     page.goto(run.page)
     expect(page.locator(".signal")).to_have_text("Live")
     expect(page.locator("img")).to_be_visible()
@@ -39,12 +35,8 @@ def test_the_page_follows_the_feed_and_other_pages_get_nothing(
     expect(page.locator(".phase")).to_have_text(run.events("phase")[0]["phase"])
 
     (tmp_path / "index.html").write_text("<title>Another site</title>")
-    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as site:
-        threading.Thread(target=site.serve_forever, args=[0.05], daemon=True).start()
-        other = browser.new_page()
-        other.goto(f"http://127.0.0.1:{site.server_port}/")
-        site.shutdown()
+    other = browser.new_page()
+    other.goto(site)
     outcomes = other.evaluate(
         """url => Promise.allSettled([
             fetch(url + "state").then(response => response.text()),
@@ -61,6 +53,7 @@ def test_the_page_follows_the_feed_and_other_pages_get_nothing(
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with opener.open(run.page + "events", timeout=30) as stream:
         page.get_by_role("button", name="New case").click()
+        page.get_by_role("button", name="End this case?").click()
         lines = (json.loads(line[5:]) for line in stream if line.startswith(b"data:"))
         ended = next(event for event in lines if event["event"] == "case_ended")
         started = next(event for event in lines if event["event"] == "case_started")

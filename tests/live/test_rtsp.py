@@ -59,7 +59,7 @@ def test_it_recovers_from_each_fault_and_never_shows_the_password(
     (result,) = (tmp_path / "out").iterdir()
     times = [float(row[0]) for row in read_rows(result)]
     assert len(run.events("case_started")) == len(run.events("case_ended")) == 1
-    assert times[0] == 0 and min(np.diff(times)) == 1
+    assert times[0] == 0 and min(np.diff(times)) >= 1
     stall = [event for event in run.events("no_signal") if event["case"]][0]  # noqa: RUF015
     assert stall["time_s"] in times and stall["time_s"] + 1 not in times
     assert PASSWORD not in f"{run.lines} {run.stderr} {shown}"

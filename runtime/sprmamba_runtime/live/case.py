@@ -10,6 +10,7 @@ class LiveCase:
     def __init__(self, name: str, stream: Stream, debounce: int, first: Moment) -> None:
         self.name, self.stream, self.debouncer = name, stream, Debouncer(debounce)
         self.time_s, self.moment = 0.0, first  # of the latest sample
+        self._started_at = first.at
         self.earlier: tuple[Span, ...] = ()  # debounced, before the current span
         self._current: Span | None = None
 
@@ -19,13 +20,18 @@ class LiveCase:
             return 0.0
         if moment.stretch == self.moment.stretch:
             return self.time_s + moment.second - self.moment.second
-        return self.time_s + max(1, round(moment.at - self.moment.at))
+        by_gap = self.time_s + round(moment.at - self.moment.at)
+        by_clock = float(round(moment.at - self._started_at))
+        # Each gap is out by a fraction of a second, which must not add up over a day.
+        return max(self.time_s + 1, by_clock if abs(by_clock - by_gap) <= 1 else by_gap)
 
     def add(
         self, time_s: float, moment: Moment, prediction: Prediction, after_gap: bool
     ) -> PhaseChange | None:
         phase, confidence = prediction.phase, prediction.confidence
         change = self.debouncer.add(time_s, phase, confidence, after_gap=after_gap)
+        if self._current is None:
+            self._started_at = moment.at
         if change:
             start_s = time_s - change.delay_s
             if self._current:

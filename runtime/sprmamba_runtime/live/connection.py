@@ -1,8 +1,11 @@
 """One connection to a stream, a device or standard input."""
 
-import logging
+import errno
+import re
 import ssl
 import threading
+import warnings
+from collections import deque
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -22,11 +25,10 @@ from sprmamba_runtime.live.clock import now
 from sprmamba_runtime.live.settings import LiveSettings
 from sprmamba_runtime.video.source import ANY_METADATA, LARGEST_PICTURE, Source
 
-_log = logging.getLogger(__name__)
-
 _NO_PICTURE_S = 30  # longer than any sensible distance between keyframes
 _DRIFT = 0.999  # so that a source whose clock runs a little fast does not count as early
 _CLOCK_RATE = 1000  # ticks a second, where frames are timed by their arrival
+_TLS = ("https", "rtsps", "rtmps", "tls")
 _REFUSED = (av.HTTPUnauthorizedError, av.HTTPForbiddenError, PermissionError)
 
 
@@ -51,32 +53,41 @@ class Connection(Source):
     FFmpeg's errors quote the URL, so none is passed on, not even as a cause.
     """
 
-    def __init__(self, address: Address, settings: LiveSettings) -> None:
-        self._address, self._settings = address, settings
+    def __init__(self, address: Address, settings: LiveSettings, seen: deque[object]) -> None:
+        """`seen` marks the latest packets of a playlist, and outlasts the connection."""
+        self._address, self._settings, self._seen = address, settings, seen
         self._backlog, self._by_arrival = Backlog(), False
         self._failure: SprmError | None = None
         super().__init__(Path(address.name), settings.input_fps, reopens=False)
+        self._is_playlist = self._container.format.name in ("hls", "dash")
+        has_size = (self._container.size or 0) > 0 and not self._is_playlist
         # It has an end, and a second connection would start it again from the beginning.
-        self.recorded = address.kind == "url" and (
-            bool(self.stated_duration_s) or (self._container.size or 0) > 0
-        )
+        self.recorded = address.kind == "url" and bool(self.stated_duration_s or has_size)
+        # A live playlist comes in bursts of several seconds.
+        self._paced = settings.realtime or (self._is_playlist and not self.recorded)
         if self.decoder.width * self.decoder.height <= 1920 * 1200:
             self.decoder.thread_type = ThreadType.SLICE  # each frame thread holds a frame back
 
     def _open_container(self, hwaccel: object) -> InputContainer:
         address, timeout_s = self._address, self._settings.timeout_s
+        options = {**_options(address), **self._settings.input_options}
         timeouts: Any = None if address.kind == "stdin" else (timeout_s + 1, timeout_s)
+        # This warning quotes the options' values, which may be secrets.
+        warnings.filterwarnings("error", "The .* did not use these", module=re.escape(__name__))
         try:
             container = av.open(
                 address.target,
                 format="v4l2" if address.kind == "device" else None,
                 options={"max_pixels": str(LARGEST_PICTURE)},
-                container_options={**_options(address), **self._settings.input_options},
+                container_options=options,
                 timeout=timeouts,
                 **ANY_METADATA,
             )
         except (av.FFmpegError, OSError) as error:
             failure = self._explain(error)
+        except Warning as warning:
+            unused = [key for key in options if f"'{key}':" in str(warning)]
+            failure = SprmError(f"FFmpeg has no option {', '.join(unused)} for this input")
         else:
             assert isinstance(container, InputContainer)
             return container
@@ -92,6 +103,10 @@ class Connection(Source):
             return SprmError("FFmpeg does not know the URL's protocol")
         if self._address.kind == "stdin":
             return SprmError(f"it is not a video that can be read from a pipe ({error.strerror})")
+        if error.errno == errno.EIO and self._address.scheme in _TLS:
+            return SignalError(
+                f"{error.strerror}; if its certificate is your own, add --input-option ca_file=FILE"
+            )
         return SignalError(error.strerror)
 
     def _video_stream(self) -> VideoStream:
@@ -113,9 +128,20 @@ class Connection(Source):
 
     def _demux(self) -> Iterator[Any]:
         try:
-            yield from (packet for packet in self._container.demux(self._stream) if packet.size)
+            for packet in self._container.demux(self._stream):
+                if packet.size and not self._is_repeat(packet):
+                    yield packet
         except (av.FFmpegError, OSError) as error:
             self._failure = self._explain(error)
+
+    def _is_repeat(self, packet: Any) -> bool:
+        """A playlist that has stalled offers its last segments again to each new connection."""
+        if not self._is_playlist:
+            return False
+        if (mark := (packet.pts, packet.size)) in self._seen:
+            return True
+        self._seen.append(mark)
+        return False
 
     def interrupt(self) -> None:
         self._backlog.close()
@@ -126,7 +152,7 @@ class Connection(Source):
         With `realtime`, the first `skip_s` seconds of a recording come as fast as they can.
         """
         finished = threading.Event()
-        start = now() - skip_s * (self.recorded and self._settings.realtime)
+        start = now() - skip_s * (self.recorded and self._paced)
         reader = threading.Thread(target=self._read, args=[start, finished], daemon=True)
         reader.start()
         try:
@@ -149,7 +175,7 @@ class Connection(Source):
                 elif stamp is not None and (latest is None or stamp > latest):
                     step_s = 0 if latest is None else float((stamp - latest) * self.time_base)
                     due, latest = due + _DRIFT * min(step_s, self._settings.timeout_s), stamp
-                if self._settings.realtime:
+                if self._paced:
                     finished.wait(due - now())
                 if not self._backlog.put(packet, due):
                     break
@@ -194,7 +220,7 @@ def _options(address: Address) -> dict[str, str]:
         options["protocol_whitelist"] = "pipe"
     if address.scheme in ("rtsp", "rtsps"):
         options |= {"rtsp_flags": "prefer_tcp", "allowed_media_types": "video"}
-    if address.scheme in ("https", "rtsps", "rtmps", "tls"):
+    if address.scheme in _TLS:
         options["tls_verify"] = "1"
         if authorities := ssl.get_default_verify_paths().cafile:
             options["ca_file"] = authorities

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ _log = logging.getLogger(__name__)
 
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 0.1, 1.0  # the back-off doubles from one to the other
 _REFUSED_WAIT_S = 30.0
+_PLAYLIST_PACKETS = 4000  # over a minute's worth
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,10 +93,11 @@ class Feed:
             yield Picture(frame.rgb, Moment(now(), RECORDING, int(frame.time_s)), 0)
 
     def _stay_connected(self) -> None:
+        seen: deque[object] = deque(maxlen=_PLAYLIST_PACKETS)
         while not self._stopped.is_set():
             once = self._address.kind == "stdin"
             try:
-                self._connection = connection = Connection(self._address, self._settings)
+                self._connection = connection = Connection(self._address, self._settings, seen)
                 once |= connection.recorded
                 with closing(connection.frames(self._skip_to)) as frames:
                     self._deliver(
