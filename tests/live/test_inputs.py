@@ -14,8 +14,9 @@ from sprmamba_runtime import LiveSession, LiveSettings, Row, SprmError
 from sprmamba_runtime.cli import app
 from sprmamba_runtime.live import backlog
 from sprmamba_runtime.live.address import is_live, parse_inputs
+from sprmamba_runtime.live.connection import Connection
 from tests.clips import steady, write_clip
-from tests.live.rig import SPRM_RUN, free_port, read_rows, wait_for
+from tests.live.rig import SPRM_RUN, camera_clip, free_port, read_rows, wait_for
 
 
 def expected(recognizer, path):
@@ -79,6 +80,19 @@ def test_a_recording_at_a_url_is_read_once_and_its_gap_is_not_filled(recognizer,
     with LiveSession(recognizer, site + "a.mkv") as session:
         found = [update.time_s for update in session if isinstance(update, Row)]
     assert found == [0, 1, 2, 3, 30, 31, 32]
+
+
+def test_a_first_frame_without_a_timestamp_delays_nothing(recognizer, site, tmp_path, monkeypatch):
+    def as_rtsp_after_a_stall(connection):
+        for number, packet in enumerate(demux(connection)):
+            packet.pts = packet.dts = packet.pts - int(50 / packet.time_base) if number else None
+            yield packet
+
+    demux = Connection._demux
+    monkeypatch.setattr(Connection, "_demux", as_rtsp_after_a_stall)
+    camera_clip(tmp_path / "a.mkv")
+    with LiveSession(recognizer, site + "a.mkv") as session:
+        assert [update.time_s for update in session if isinstance(update, Row)] == [0, 1, 2, 3]
 
 
 def test_a_stalled_playlist_is_not_played_again(recognizer, site, tmp_path):

@@ -186,6 +186,7 @@ class Connection(Source):
 
     def _decode(self) -> Iterator[Decoded]:
         count, expected, fruitless_since, last = 0, 0, None, None
+        shift = None  # RTSP's first frame may have no timestamp, and the next can have any
         while True:
             arrival = self._backlog.get()
             if (last := arrival or last) is None:
@@ -198,7 +199,10 @@ class Connection(Source):
                 frames = []
             fruitless_since = fruitless_since or last.at
             for frame in frames:
-                stamp = expected if frame.pts is None else frame.pts
+                stamp = expected
+                if frame.pts is not None:
+                    shift = expected - frame.pts if shift is None else shift
+                    stamp = frame.pts + shift
                 if self.counted and not self._by_arrival:
                     stamp = count
                 count, expected = count + 1, stamp + (frame.duration or 0)
