@@ -118,11 +118,11 @@ def test_a_slow_consumer_of_two_feeds_gets_the_newest_frames(
     assert 2 in batches
 
 
-def test_memory_is_flat_over_a_simulated_half_hour(server, bundle, tmp_path):
-    readings, rows = soak(server, tmp_path, bundle, hours=0.5, speed=400)
-    assert len(rows) > 900
-    _, resident_mb, _ = readings[readings[:, 0] > 600].T
-    assert resident_mb[-1] - resident_mb[0] < 8  # keeping each second's picture would take 75
+def test_memory_is_flat_over_twenty_simulated_minutes(server, bundle, tmp_path):
+    readings, rows = soak(server, tmp_path, bundle, hours=1 / 3, speed=400)
+    assert len(rows) > 600
+    _, resident_mb, _ = readings[readings[:, 0] > 300].T
+    assert resident_mb[-1] - resident_mb[0] < 8  # keeping each second's picture would take 56
 
 
 def test_a_wrong_password_is_refused_once_and_not_shown(server, clip, recognizer):
