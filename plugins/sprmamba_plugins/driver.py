@@ -79,6 +79,12 @@ class Gpu:
         self.cuda_version = f"{version // 1000}.{version % 1000 // 10}"
         self._context = call("cuDevicePrimaryCtxRetain", self._device)
 
+    def used_bytes(self) -> int:
+        """By all programs together."""
+        with self.current():
+            _, free, total = api().cuMemGetInfo()
+        return int(total - free)
+
     def current(self) -> AbstractContextManager[None]:
         """Make it this thread's context for the block, then put back the caller's own."""
         return _entered(self._context)

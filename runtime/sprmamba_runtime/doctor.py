@@ -1,15 +1,18 @@
 """`sprm-run --doctor`: what this machine has, and which back ends it can run."""
 
+import os
 import platform
+import re
 from collections.abc import Callable
 from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
 
 from sprmamba_plugins.driver import gpu
 from sprmamba_plugins.host import usable_instruction_sets
 from sprmamba_plugins.host_build import KernelUnavailableError
 from sprmamba_plugins.nvrtc import nvrtc_version
 from sprmamba_runtime import __version__, backends
-from sprmamba_runtime.backends.onnx_session import import_onnxruntime
+from sprmamba_runtime.backends.onnx_session import import_onnxruntime, usable_cores
 from sprmamba_runtime.backends.trt.builder import import_tensorrt
 from sprmamba_runtime.errors import BackendUnavailableError
 
@@ -18,6 +21,7 @@ _FACTS: dict[str, Callable[[], str]] = {
     "System": lambda: (
         f"{platform.system()} {platform.machine()}, Python {platform.python_version()}"
     ),
+    "CPU": lambda: _processor(),
     "CPU kernel": lambda: usable_instruction_sets()[-1],
     "Driver": lambda: f"for CUDA {gpu().cuda_version}",
     "GPU": lambda: f"{gpu().name} ({gpu().arch})",
@@ -29,14 +33,24 @@ _FACTS: dict[str, Callable[[], str]] = {
 }
 
 
-def report() -> str:
-    lines = []
+def _processor() -> str:
+    info = Path("/proc/cpuinfo")
+    names = re.findall(r"model name\s*: (.*)", info.read_text()) if info.exists() else []
+    return f"{names[0] if names else platform.machine()}, {usable_cores() or os.cpu_count()} cores"
+
+
+def facts() -> dict[str, str | None]:
+    found: dict[str, str | None] = {}
     for title, fact in _FACTS.items():
         try:
-            found = fact()
+            found[title] = fact()
         except (BackendUnavailableError, KernelUnavailableError, PackageNotFoundError):
-            found = "none"
-        lines.append(f"{title:15}{found}")
+            found[title] = None
+    return found
+
+
+def report() -> str:
+    lines = [f"{title:15}{found or 'none'}" for title, found in facts().items()]
     lines.append("")
     for name in backends.BACKENDS:
         try:

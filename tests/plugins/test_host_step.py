@@ -52,6 +52,15 @@ def test_extreme_features_give_probabilities(scale):
     np.testing.assert_allclose(found.sum(1), 1, atol=1e-5)
 
 
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_features_that_are_not_finite_leave_the_state_as_it_was(value):
+    model = spread_model()
+    clean, spoiled = (HostStep(*kernel_inputs(model)).new_stream() for _ in range(2))
+    for i, vector in enumerate(synthetic_features(model, 21)):
+        assert np.isnan(spoiled(np.where(np.arange(21) == i, value, vector))).all()
+        assert np.array_equal(spoiled(vector), clean(vector))
+
+
 def test_weights_that_do_not_fit_the_sizes_never_reach_the_kernel():
     with pytest.raises(ValueError, match="of shape"):
         kernel_inputs(spread_model(), state_size=6)

@@ -43,6 +43,12 @@ class FusedStep {
     for (int i = thread_index(); i < n.feature_size; i += thread_count())
       input()[i] = (features[i] - mean[i]) * scale[i];
     barrier();
+    // One NaN or infinity would spoil the state for good. Every thread finds the same sum.
+    const float poison = sum_of(input(), n.feature_size, [](Vec v) { return v * 0.0f; })[0];
+    if (poison != 0.0f) {
+      for (int i = thread_index(); i < n.phases; i += thread_count()) probabilities[i] = poison;
+      return;
+    }
 
     // Two calls, so that each is compiled for one width where the sizes are constants.
     width = n.first_width;

@@ -9,6 +9,8 @@ from sprmamba_runtime.bundle import Bundle
 
 
 class CudaStep:
+    skips_nan = True
+
     def __init__(self, bundle: Bundle, queue: Queue) -> None:
         self.state_floats = bundle.sizes.state_floats
         self._queue, self._launch = queue, FusedStepLauncher(bundle.sizes)

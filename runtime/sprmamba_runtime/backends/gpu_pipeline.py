@@ -1,4 +1,4 @@
-"""Joining an encoder and a causal model on a GPU. The state stays on the device."""
+"""Joining an encoder and a causal model on a GPU. Features and state stay on the device."""
 
 import numpy as np
 
@@ -40,13 +40,21 @@ class GpuPipeline:
 
         frames, capturable = encoder.frames, encoder.device.capturable
         encode = encoder.device.bind(frames.address, vector.address, 1)
+        # A graph needs a binding of its own, and cannot record the replay of another graph.
+        advance = (
+            temporal.bind(vector.address, handle.address, result.address)
+            if capturable
+            else self._advance
+        )
 
-        def encode_one() -> None:
+        def live() -> None:
+            lane.upload(handle)
             lane.upload(frames, rows=1)
             encode()
-            lane.download(vector)
+            advance()
+            lane.download(result)
 
-        self._encode_one = lane.capture(encode_one) if capturable else encode_one
+        self._live = lane.capture(live) if capturable else live
 
     def new_case(self, context: int = 0) -> "_GpuCase":
         with self._lane.turn():
@@ -67,20 +75,18 @@ class GpuPipeline:
     def step_frames(self, state: Memory, frames: Pixels) -> Floats:
         lane, encoder, vector, result = self._lane, self._encoder, self._vector, self._result
         assert encoder is not None
-        # The host checks all features before a step, since one NaN would spoil the state for good.
+        if not self._temporal.skips_nan:
+            return np.stack([self.step(state, checked(f, len(f))) for f in self.encode(frames)])
         with lane.turn():
-            self._select(state)
             if len(frames) == 1:
+                self._handle.host[:] = state_handle(state.address)
                 encoder.frames.host[0] = frames[0]
-                self._encode_one()
+                self._live()
                 lane.wait()
-                checked(vector.host, len(vector.host))
-                self._advance()
-                return _finite(lane.fetch(result)[None])
+                return _finite(result.host[None].copy())
+            self._select(state)
             parts = []
             for count in encoder.batches(frames):
-                for features in lane.fetch(encoder.features)[:count]:
-                    checked(features, len(features))
                 for i in range(count):
                     lane.copy(vector.address, encoder.features.row(i), vector.size_bytes)
                     self._advance()

@@ -40,6 +40,7 @@ class DeviceTemporal(Protocol):
     """The same for one frame of the temporal model. A CUDA graph can always record it."""
 
     state_floats: int
+    skips_nan: bool  # whether features that are not finite leave the state as it was
 
     def bind(self, features: int, handle: int, probabilities: int) -> Enqueue:
         """`handle` holds the `state_handle` of the stream to advance."""

@@ -65,6 +65,8 @@ class EngineEncoder:
 class FusedEngine:
     """The temporal model as one FusedStep node."""
 
+    skips_nan = True
+
     def __init__(self, bundle: Bundle, queue: Queue) -> None:
         self._engine, self._queue = load_engine(bundle, "fused"), queue
         self.state_floats = bundle.sizes.state_floats
@@ -76,6 +78,8 @@ class FusedEngine:
 
 class StepGraphEngine:
     """The step graph with the SelectiveScan plugin, between two kernels that move its state."""
+
+    skips_nan = False
 
     def __init__(self, bundle: Bundle, queue: Queue) -> None:
         self._engine, self._queue = load_engine(bundle, "scan"), queue

@@ -1,0 +1,122 @@
+import copy
+import platform
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import onnx
+import pytest
+import torch
+from PIL import Image
+
+from sprmamba.checkpoint import new_backbone
+from sprmamba_export.build import build_bundle
+from sprmamba_export.graphs import backbone_graph
+from sprmamba_export.int8 import Quantiser
+from sprmamba_export.int8.footage import read_footage
+from sprmamba_export.int8.network import read_body
+from sprmamba_export.parity import ParityError
+from sprmamba_export.reference import TorchEncoder
+from sprmamba_runtime import Recognizer, SprmError
+from sprmamba_runtime.bundle import BACKBONE_GRAPH, CPU_BACKBONE_GRAPH, Bundle
+from sprmamba_runtime.self_test import mean_cosine
+from tests.models import spread_model
+from tests.rtx import engine_size
+
+
+@pytest.fixture(scope="module")
+def pictures(tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("pictures"), np.random.default_rng(0)
+    for case in "ab":
+        (folder / case).mkdir()
+        for second in range(60):
+            picture = cv2.resize(rng.integers(30, 256, (5, 5, 3), np.uint8), (80, 80))
+            Image.fromarray(picture).save(folder / case / f"{second}.png")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def int8_bundle(checkpoint, pictures, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("int8") / "model"
+    model = spread_model(feature_size=checkpoint.backbone.feature_size, stages=1, blocks=1)
+    small = replace(checkpoint, temporal=model)
+    build_bundle(small, folder, precision="int8", calibrate=[pictures], backend="cpu")
+    return folder
+
+
+def test_int8_keeps_the_features_of_unseen_frames(checkpoint, int8_bundle, pictures):
+    frames = read_footage([pictures], checkpoint.card.recipe).checks[0].frames
+    found = Recognizer.open(int8_bundle, "cpu").pipeline.encode(frames)
+    assert 0.999 < mean_cosine(found, TorchEncoder(checkpoint.backbone).encode(frames)) < 1 - 1e-6
+    assert "0 of 5 blocks in FP32" in Bundle.open(int8_bundle).provenance["int8_cpu"]
+
+
+def test_the_graph_for_gpus_is_symmetric_and_tensorrt_rtx_builds_it(int8_bundle):
+    graph = onnx.load(int8_bundle / BACKBONE_GRAPH).graph
+    zeros = [onnx.numpy_helper.to_array(t) for t in graph.initializer if t.name.endswith(".zero")]
+    assert len(zeros) > 20
+    assert all(zero.dtype == np.int8 and not zero.any() for zero in zeros)
+    assert engine_size(int8_bundle, "backbone") > 10_000
+
+
+def test_a_cpu_without_vnni_gives_the_same_features(int8_bundle, tmp_path):
+    if not shutil.which("qemu-x86_64") or "x86" not in platform.machine():
+        pytest.skip("needs qemu-x86_64, on x86-64")
+    program = (
+        "import sys, numpy; from sprmamba_runtime.backends.onnx_encoder import OnnxEncoder;"
+        "frames = numpy.random.default_rng(0).integers(2, size=(1, 64, 64, 3), dtype='u1') * 255;"
+        "numpy.save(sys.argv[2], OnnxEncoder(sys.argv[1]).encode(frames))"
+    )
+    command = [sys.executable, "-c", program, int8_bundle / CPU_BACKBONE_GRAPH]
+    subprocess.run([*command, tmp_path / "own.npy"], check=True)
+    subprocess.run(["qemu-x86_64", "-cpu", "Haswell", *command, tmp_path / "old.npy"], check=True)
+    own, old = np.load(tmp_path / "own.npy"), np.load(tmp_path / "old.npy")
+    assert np.abs(own - old).max() < 1e-3 * own.max()
+
+
+def quantise(checkpoint, pictures):
+    footage = read_footage([pictures], checkpoint.card.recipe)
+    quantiser = Quantiser(checkpoint, backbone_graph(checkpoint.backbone, 64), footage)
+    return quantiser.quantise(False, footage.calibration[:1])
+
+
+def test_a_sensitive_block_stays_in_fp32(checkpoint, pictures):
+    """One channel is 10,000 times louder, and read 10,000 times less, so the others round to 0."""
+    odd = copy.deepcopy(checkpoint)
+    block = odd.backbone.net.layer4[0]
+    with torch.no_grad():
+        block.bn1.bias[0], block.conv2.weight[:, 0] = 1e4, block.conv2.weight[:, 0] * 1e-4
+        block.bn2.weight *= 20
+    assert "1 of 5 blocks in FP32" in quantise(odd, pictures).verdict
+
+
+def test_phases_that_change_are_refused_with_the_figures(checkpoint, pictures):
+    """The temporal model reads differences that are smaller than INT8's rounding."""
+    touchy = replace(copy.deepcopy(checkpoint), card=replace(checkpoint.card, training="trained"))
+    frames = read_footage([pictures], checkpoint.card.recipe).calibration
+    features = torch.from_numpy(TorchEncoder(checkpoint.backbone).encode(frames))
+    touchy.temporal.feature_mean.copy_(features.mean(0))
+    touchy.temporal.feature_scale.copy_(1 / (features.std(0) + 1e-4))
+    with pytest.raises(ParityError, match=r"(?s)changes the answers.*agreement 0\.\d+"):
+        quantise(touchy, pictures)
+
+
+def test_frames_to_check_on_are_never_calibrated_on(checkpoint, pictures):
+    for paths in ([pictures], [pictures / "a"], [pictures / "a", pictures / "a"]):
+        footage = read_footage(paths, checkpoint.card.recipe)
+        unseen = {f.tobytes() for frames, _, first in footage.checks for f in frames[first:]}
+        assert len(unseen) == footage.unseen >= 30
+        assert not unseen & {frame.tobytes() for frame in footage.calibration}
+
+
+def test_what_cannot_be_calibrated_is_refused(checkpoint, tmp_path):
+    with pytest.raises(SprmError, match="go together"):
+        build_bundle(checkpoint, tmp_path / "m", precision="int8")
+    with pytest.raises(SprmError, match="no videos and no pictures"):
+        build_bundle(checkpoint, tmp_path / "m", precision="int8", calibrate=[tmp_path])
+    other = new_backbone("test_efficientnet", checkpoint.card.recipe)
+    with pytest.raises(SprmError, match="plain ResNets"):
+        read_body(onnx.load_from_string(backbone_graph(other, 64)).graph)
