@@ -1,11 +1,15 @@
 """Writing a file so that nothing is lost or left half-written."""
 
+import hashlib
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from sprmamba_runtime.errors import SprmError
+
+_BLOCKS, _BLOCK_BYTES = 16, 1 << 16
 
 
 def check_writable(path: Path, overwrite: bool) -> None:
@@ -43,3 +47,23 @@ def new_file(path: Path, overwrite: bool) -> Iterator[Path]:
         raise SprmError(f"cannot write {path}: {error.strerror or error}") from error
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def fingerprint(path: Path) -> str:
+    """The size, and a hash of a small file or of 16 places in a large one. A copy has the same."""
+    with path.open("rb") as file:
+        size, digest = os.fstat(file.fileno()).st_size, hashlib.sha256()
+        if size <= 4 * _BLOCKS * _BLOCK_BYTES:
+            digest.update(file.read())
+        else:
+            for i in range(_BLOCKS):
+                file.seek((size - _BLOCK_BYTES) * i // (_BLOCKS - 1))
+                digest.update(file.read(_BLOCK_BYTES))
+    return f"{size}:{digest.hexdigest()[:32]}"
+
+
+def printable(name: object) -> str:
+    """One line that UTF-8 can hold: control characters and stray bytes become \\xNN."""
+    return re.sub(
+        r"[\x00-\x1f\x7f-\x9f\udc80-\udcff]", lambda odd: f"\\x{ord(odd[0]) & 0xFF:02x}", str(name)
+    )

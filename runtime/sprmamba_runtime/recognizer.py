@@ -2,9 +2,9 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -26,7 +26,8 @@ _log = logging.getLogger(__name__)
 
 Mode = Literal["offline", "live"]
 Progress = Callable[[int, int | None], object]  # samples read, and the number in the file's header
-Chunks = Iterator[tuple[list[float], Floats]]
+Keep = Callable[[float, Floats], object]  # a sample's time and features
+Chunks = Generator[tuple[list[float], Floats], None, None]
 Rows = Iterator[tuple[float, Floats]]
 
 
@@ -37,11 +38,35 @@ class Prediction:
     probabilities: Floats  # in the order of Recognizer.labels; the caller's to keep
 
 
+@dataclass(frozen=True)
+class Run(Iterator[tuple[float, Prediction]]):
+    """Each sample's time and prediction."""
+
+    _results: Generator[tuple[float, Prediction], None, None]
+    starts_s: list[float]  # of the parts read so far, on the clock of the case
+    lacks_timestamps: bool  # whether the times rest on a frame rate
+
+    def __next__(self) -> tuple[float, Prediction]:
+        return next(self._results)
+
+    def close(self) -> None:
+        self._results.close()
+
+
 def _rows(expected: int | None, chunks: Chunks, progress: Progress) -> Rows:
     done = 0
-    for times, values in chunks:
-        progress(done := done + len(times), expected)
-        yield from zip(times, values, strict=True)
+    with closing(chunks):
+        for times, values in chunks:
+            progress(done := done + len(times), expected)
+            yield from zip(times, values, strict=True)
+
+
+def _kept(rows: Rows, keep: Keep | None) -> Rows:
+    for time_s, vector in rows:
+        vector = checked(vector, len(vector))
+        if keep:
+            keep(time_s, vector)
+        yield time_s, vector
 
 
 def holds_features(path: Path) -> bool:
@@ -95,53 +120,59 @@ class Recognizer:
         mode: Mode = "offline",
         context: int = DEFAULT_CONTEXT,
         progress: Progress = lambda done, expected: None,
-    ) -> Iterator[tuple[float, Prediction]]:
+        later_parts: Iterable[str | os.PathLike[str]] = (),
+        keep_features: Keep | None = None,
+    ) -> Run:
         """Each second's time and prediction, for a video or a .npy of features (D, T).
 
         For a causal model the modes are the same. For another, "offline" is one pass over the whole
         file, in which each result depends on later frames, and "live" is `stream(context)`.
+        `later_parts` are the videos in which the same case goes on.
         """
         if mode not in ("offline", "live"):
             raise SprmError(f"the mode is {mode!r}; it must be offline or live")
         self.bundle.check_context(context)
-        path, sequence = Path(path), self.pipeline.sequence if mode == "offline" else None
+        path, later = Path(path), [Path(part) for part in later_parts]
+        if later and (features := next(filter(holds_features, [path, *later]), None)):
+            raise SprmError(f"{features} holds features, and only videos can be joined")
+        sequence = self.pipeline.sequence if mode == "offline" else None
         case = None if sequence else self.pipeline.new_case(context)
-        read = self._read_features if holds_features(path) else partial(self._read_video, input_fps)
-        rows = _rows(*read(path, case), progress)
+        # Frames go straight to probabilities where that is all, so features stay on a GPU.
+        direct = None if keep_features or holds_features(path) else case
+        if holds_features(path):
+            file = FeatureFile(path, self.bundle.sizes.feature_size)
+            if sequence:
+                self.bundle.check_length(file.length, path)
+            chunks = (([time_s], vector[None]) for time_s, vector in file.samples(self.bundle))
+            rows, starts_s, lacks_timestamps = _rows(file.length, chunks, progress), [0.0], False
+        else:
+            self._require_backbone()
+            video = self._open_video(path, input_fps, later)
+            take = direct.step_frames if direct else self.pipeline.encode
+            chunks = ((times, take(frames)) for times, frames in video.batches(self.pipeline.batch))
+            rows = _rows(video.expected_samples, chunks, progress)
+            starts_s, lacks_timestamps = video.starts_s, video.lacks_timestamps
         if sequence:
-            rows = self._in_one_pass(sequence, rows, path)
-        return ((time_s, self._prediction(probabilities)) for time_s, probabilities in rows)
+            rows = self._in_one_pass(sequence, _kept(rows, keep_features), path)
+        elif case and not direct:
+            rows = ((time_s, case.step(vector)) for time_s, vector in _kept(rows, keep_features))
+        results = ((time_s, self._prediction(probabilities)) for time_s, probabilities in rows)
+        return Run(results, starts_s, lacks_timestamps)
 
-    # Each reader gives the number of samples expected, and then some seconds at a time with their
-    # probabilities or, without a case, their features.
-
-    def _read_features(self, path: Path, case: Case | None) -> tuple[int, Chunks]:
-        file = FeatureFile(path, self.bundle.sizes.feature_size)
-        if case is None:
-            self.bundle.check_length(file.length, path)
-        values = map(case.step, file.vectors()) if case else file.vectors()
-        return file.length, (([float(t)], value[None]) for t, value in enumerate(values))
-
-    def _read_video(
-        self, input_fps: float | None, path: Path, case: Case | None
-    ) -> tuple[int | None, Chunks]:
-        self._require_backbone()
-        video = self._open_video(path, input_fps)
-        take = case.step_frames if case else self.pipeline.encode
-        batches = video.batches(self.pipeline.batch)
-        return video.expected_samples, ((times, take(frames)) for times, frames in batches)
-
-    def _open_video(self, path: Path, input_fps: float | None) -> "Video":
+    def _open_video(
+        self, path: Path, input_fps: float | None, later_parts: Iterable[Path] = ()
+    ) -> "Video":
         from sprmamba_runtime.video import Video
 
-        return Video(path, input_fps, self.bundle.card.recipe, nvdec=self.pipeline.on_gpu)
+        recipe, nvdec = self.bundle.card.recipe, self.pipeline.on_gpu
+        return Video(path, input_fps, recipe, nvdec, list(later_parts))
 
     def _in_one_pass(self, sequence: Sequence, rows: Rows, path: Path) -> Rows:
         times, features, truncated = [], [], None
         try:
             for time_s, vector in rows:
                 times.append(time_s)
-                features.append(checked(vector, len(vector)))
+                features.append(vector)
                 self.bundle.check_length(len(times), path)
         except TruncatedVideoError as error:
             truncated = error

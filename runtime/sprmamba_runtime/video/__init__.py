@@ -2,10 +2,12 @@
 
 import math
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from av import VideoFrame
@@ -15,10 +17,10 @@ from sprmamba_runtime.errors import TruncatedVideoError
 from sprmamba_runtime.prefetch import prefetch
 from sprmamba_runtime.recipe import Recipe
 from sprmamba_runtime.video.full import decode_all
+from sprmamba_runtime.video.parts import PartTimeline, Place, SharpestPartTimeline
 from sprmamba_runtime.video.picture import PictureConverter
 from sprmamba_runtime.video.selective import SelectiveDecoder, UnpredictableStreamError
 from sprmamba_runtime.video.source import Source
-from sprmamba_runtime.video.timeline import SharpestTimeline, Timeline
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +38,7 @@ def sample_frames(path: str | os.PathLike[str], input_fps: float | None = None) 
 
 
 class Video:
-    """An opened file, to be sampled once."""
+    """An opened file, to be sampled once. `later_parts` carry on from its end, on its clock."""
 
     def __init__(
         self,
@@ -44,13 +46,21 @@ class Video:
         input_fps: float | None = None,
         recipe: Recipe | None = None,
         nvdec: bool = False,
+        later_parts: Sequence[Path] = (),
     ) -> None:
-        self._recipe, self._converter = recipe or Recipe(), PictureConverter()
+        self._recipe, self._later_parts = recipe or Recipe(), later_parts
+        self._input_fps, self._nvdec = input_fps, nvdec
         self._source = Source(path, input_fps, nvdec)
-        duration_s = self._source.stated_duration_s
-        self.expected_samples = math.ceil(duration_s) if duration_s else None
+        sources = [self._source]
+        for part in later_parts:  # so that a bad one is refused before the work
+            sources.append(Source(part, input_fps))
+            sources[-1].close()
+        durations_s = [source.stated_duration_s or 0 for source in sources]
+        self.expected_samples = math.ceil(sum(durations_s)) if all(durations_s) else None
+        self.lacks_timestamps = any(source.counted for source in sources)
+        self.starts_s: list[float] = []  # of the parts read so far
 
-    def frames(self) -> Iterator[Frame]:
+    def frames(self) -> Generator[Frame, None, None]:
         """The full-size samples, decoded ahead on another thread."""
         return prefetch(self._frames(), depth=2)
 
@@ -76,31 +86,38 @@ class Video:
         return prefetch(batches(), depth=max(2, 8 // size))
 
     def _frames(self) -> Generator[Frame, None, None]:
-        with closing(self._source):
-            for second, frame in self._decode():
-                yield Frame(float(second), self._converter.to_rgb(frame))
+        start_s, last_second = Fraction(0), -1
+        for number, path in enumerate([None, *self._later_parts]):
+            if path is not None:
+                self._source = Source(path, self._input_fps, self._nvdec)
+            self._converter = PictureConverter()
+            self.starts_s.append(float(start_s))
+            with closing(self._source):
+                for second, frame in self._decode(Place(start_s, number == len(self._later_parts))):
+                    if second > last_second:
+                        yield Frame(float(last_second := second), self._converter.to_rgb(frame))
+                self._source.check_whole(self._timeline.elapsed_s)
+            start_s = self._timeline.elapsed_s or start_s
 
-    def _decode(self) -> Iterator[tuple[int, VideoFrame]]:
+    def _decode(self, place: Place) -> Iterator[tuple[int, VideoFrame]]:
+        """One part's samples. Where a full decode takes over, it repeats some."""
         source = self._source
+        self._timeline: PartTimeline[Any]
         if self._recipe.pick == "sharpest":  # every frame has to be looked at
-            sharpest = SharpestTimeline[VideoFrame](
+            self._timeline = SharpestPartTimeline[VideoFrame](
                 source, lambda frame: self._recipe.sharpness(self._converter.to_rgb(frame))
-            )
-            yield from decode_all(source, sharpest)
-            source.check_whole(sharpest.elapsed_s)
+            ).placed(place)
+            yield from decode_all(source, self._timeline)
             return
         selective = SelectiveDecoder(source)
         if source.can_reopen:
+            selective.timeline = self._timeline = PartTimeline[Any](source, None).placed(place)
             try:
                 yield from selective.samples()
             except UnpredictableStreamError:
                 source.reopen()
             else:
-                source.check_whole(selective.timeline.elapsed_s)
                 return
         # The selective decoder yields only what it has confirmed, so this carries on from there.
-        timeline: Timeline[VideoFrame] = Timeline(source, selective.origin)
-        for second, frame in decode_all(source, timeline, selective.restart_packet):
-            if second > selective.last_second:
-                yield second, frame
-        source.check_whole(timeline.elapsed_s)
+        self._timeline = PartTimeline[VideoFrame](source, selective.origin).placed(place)
+        yield from decode_all(source, self._timeline, selective.restart_packet)
