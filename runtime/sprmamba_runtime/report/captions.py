@@ -1,0 +1,28 @@
+"""WebVTT subtitles and chapters."""
+
+from collections.abc import Iterable
+from html import escape
+
+from sprmamba_runtime.report.case import Model, Summary
+from sprmamba_runtime.segments import Segment
+from sprmamba_runtime.times import timestamp
+
+
+def subtitles(summary: Summary, model: Model) -> str:
+    """A cue per segment, with the model's notices under the phase."""
+    return _webvtt((segment, [segment.phase, *model.notices]) for segment in summary.segments)
+
+
+def chapters(summary: Summary, model: Model) -> str:
+    """A chapter per segment. The first title, which heads a player's menu, has the notices."""
+    first, *others = summary.segments
+    title = f"{first.phase} ({' '.join(model.notices)})" if model.notices else first.phase
+    return _webvtt([(first, [title]), *((segment, [segment.phase]) for segment in others)])
+
+
+def _webvtt(cues: Iterable[tuple[Segment, list[str]]]) -> str:
+    blocks = ["WEBVTT"]
+    for number, (segment, lines) in enumerate(cues, 1):
+        timing = f"{timestamp(segment.start_s)} --> {timestamp(segment.end_s)}"
+        blocks.append("\n".join([str(number), timing, *(escape(line, False) for line in lines)]))
+    return "\n\n".join(blocks) + "\n"
