@@ -8,9 +8,7 @@ const parts = JSON.parse(video.dataset.parts);
 const duration = Number(lanes.dataset.duration);
 let part = null;
 let wanted = 0;
-
-// A file's own clock need not start at zero.
-const origin = () => (video.seekable.length ? video.seekable.start(0) : 0);
+let firstFrame = null; // its time on the loaded file's own clock, which need not start at zero
 
 function showVideo(playable) {
   video.hidden = !playable;
@@ -29,17 +27,21 @@ function seek(time) {
   const holder = parts.filter(({ start }) => start <= time).pop();
   if (holder !== part) {
     part = holder;
+    firstFrame = null;
     showVideo(part.url !== null);
     if (part.url !== null) video.src = part.url;
-  } else if (video.readyState > 0) {
-    video.currentTime = origin() + time - part.start;
+  } else if (firstFrame !== null) {
+    video.currentTime = firstFrame + time - part.start;
   }
 }
 
-video.addEventListener("loadedmetadata", () => seek(wanted));
+video.addEventListener("loadeddata", () => {
+  firstFrame ??= video.currentTime;
+  seek(wanted);
+});
 video.addEventListener("error", () => showVideo(false));
 video.addEventListener("timeupdate", () => {
-  if (video.readyState > 0) mark(part.start + video.currentTime - origin());
+  if (firstFrame !== null) mark(part.start + video.currentTime - firstFrame);
 });
 video.addEventListener("ended", () => {
   const next = parts[parts.indexOf(part) + 1];

@@ -93,7 +93,7 @@ class CasePage:
             for url, start_s in zip(urls, self.summary.starts_s, strict=False)
         ]
         return (
-            f'<video controls muted preload="metadata" data-parts="{escape(json.dumps(parts))}">'
+            f'<video controls muted preload="auto" data-parts="{escape(json.dumps(parts))}">'
             '</video><p id="no-video" hidden>The video is not where it was, or this browser cannot '
             'play its format. <label>Open it from this computer: <input type="file"></label></p>'
         )

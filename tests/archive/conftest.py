@@ -1,0 +1,1 @@
+from tests.archive.recordings import run  # noqa: F401
