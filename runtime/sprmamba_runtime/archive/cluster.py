@@ -27,6 +27,7 @@ def _import_ray() -> Any:
     # Else Ray finds this machine's address by routing to a public DNS server. A driver has no
     # need to: it takes the address of the node that it joins.
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"  # it would upload the working folder
     try:
         import ray
     except ImportError as error:
@@ -38,6 +39,8 @@ def _import_ray() -> Any:
 
 def _connect(address: str) -> Any:
     """Join a cluster. It never starts one, since Ray's head asks cloud metadata services."""
+    if address == "auto":
+        address = os.environ.get("RAY_ADDRESS") or address
     if address != "auto":
         host, _, port = address.rpartition(":")
         if not (host and port.isdecimal() and int(port) < 65536) or "/" in host:
@@ -61,8 +64,9 @@ class _RemoteWorker:
         """The back end, or None and why not; and where this process is."""
         where = f"{socket.gethostname()}, process {os.getpid()}"
         try:
-            if not witness.exists():
-                raise SprmError(f"it does not see {witness.parents[2]}; share that folder")
+            for path, folder in ((assignment.root,) * 2, (witness, witness.parents[2])):
+                if not path.exists():
+                    raise SprmError(f"it does not see {folder}; share that folder with every node")
             self._worker = Worker(assignment)
         except (SprmError, OSError) as error:
             return None, f"the worker on {where} cannot start: {error}"
@@ -120,6 +124,7 @@ class ClusterPool:
         self._witness = assignment.scratch / os.urandom(8).hex()
         self._waiting: deque[Job] = deque()
         self._attempts: Counter[str] = Counter()  # that ended with a worker's loss, by title
+        self._failed_once: set[str] = set()
         files = assignment.settings.files
         try:
             self._witness.touch()
@@ -191,7 +196,12 @@ class ClusterPool:
         except self._ray.exceptions.RayError as error:
             return self._replace(slot, error)
         if not slot.loading:
-            return [(slot.running.pop(answered[0]), answer)]
+            job = slot.running.pop(answered[0])
+            if answer.summary or job.title in self._failed_once:
+                return [(job, answer)]
+            self._failed_once.add(job.title)  # the fault may be the network's, or that node's
+            self._waiting.append(job)
+            return []
         backend, where = answer
         if backend is None:
             raise SprmError(where)

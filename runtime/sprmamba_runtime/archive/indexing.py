@@ -79,6 +79,7 @@ class Indexing:
             self._backend,
             all(map(holds_features, parts)),
             self._settings,
+            self._listing.root,
             self._ledger.scratch,
         )
         if (address := self._settings.files.cluster) is None:

@@ -35,6 +35,7 @@ class Assignment:
     backend: str
     features_only: bool
     settings: Settings
+    root: Path  # of the inputs
     scratch: Path
 
 
