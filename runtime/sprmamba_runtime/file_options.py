@@ -79,7 +79,7 @@ class _OwnOptions:
     ] = None
     cluster: Annotated[
         str | None,
-        typer.Option(metavar="ADDRESS", help="Run an archive on a Ray cluster: HOST:PORT or auto."),
+        typer.Option(metavar="HOST:PORT", help="Run an archive on the Ray cluster with this head."),
     ] = None
     workers: Annotated[
         int | None,

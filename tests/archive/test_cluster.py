@@ -63,6 +63,7 @@ def test_two_workers_give_the_local_results_though_one_is_killed(run, cluster, b
     with subprocess.Popen(
         [*command, "--cluster", address, "--workers", "2"],
         env=environment,
+        stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
     ) as process:
@@ -72,6 +73,7 @@ def test_two_workers_give_the_local_results_though_one_is_killed(run, cluster, b
             if line.startswith("[") and not killed and int(line[1:].partition("/")[0]) >= 10:
                 os.kill(int(re.search(r"process (\d+)", log)[1]), signal.SIGKILL)
                 killed = True
+        assert "raylet" not in process.stdout.read()
     assert process.returncode == 1 and "Traceback" not in log, log
     assert log.count("A worker was lost") == 1, log
     assert contents(tmp_path / "ray") == contents(tmp_path / "local")

@@ -39,22 +39,20 @@ def _import_ray() -> Any:
 
 def _connect(address: str) -> Any:
     """Join a cluster. It never starts one, since Ray's head asks cloud metadata services."""
-    if address == "auto":
-        address = os.environ.get("RAY_ADDRESS") or address
-    if address != "auto":
-        host, _, port = address.rpartition(":")
-        if not (host and port.isdecimal() and int(port) < 65536) or "/" in host:
-            raise SprmError("--cluster takes HOST:PORT of the cluster's head, or auto")
-        try:  # Ray itself would keep trying for minutes
-            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-        except OSError as error:
-            raise SprmError(f"no Ray cluster answers at {address} ({error})") from error
+    host, _, port = address.rpartition(":")
+    if not (host and port.isdecimal() and int(port) < 65536) or "/" in host:
+        raise SprmError("--cluster takes HOST:PORT of the cluster's head, such as 10.0.0.5:6379")
+    try:  # Ray itself would keep trying for minutes
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except OSError as error:
+        raise SprmError(f"no Ray cluster answers at {address} ({error})") from error
     ray = _import_ray()
     try:
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         raise SprmError(
-            f"cannot join the Ray cluster at {address}; run this on one of its nodes ({error})"
+            f"cannot join the Ray cluster at {address}, which takes being on one of its nodes "
+            f"and having its token: {error}"
         ) from error
     return ray
 
@@ -214,7 +212,7 @@ class ClusterPool:
         if slot.failed_loads == ATTEMPTS:
             cause = str(error).strip().rpartition("\n")[2]
             raise SprmError(f"a worker cannot start; is this package on every node? ({cause})")
-        _log.warning("A worker was lost. Starting another, and trying its cases again.")
+        _log.warning("A worker was lost. Starting another.")
         given_up = []
         for job in slot.running.values():
             self._attempts[job.title] += 1

@@ -1,8 +1,9 @@
 """`sprm-run FOLDER -o OUT`: what it prints."""
 
+import sys
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, redirect_stdout
 from pathlib import Path
 
 import typer
@@ -46,6 +47,7 @@ def run_archive(
         raise SprmError(f"there is no video or .npy file in {listing.root}")
     truth = true_phases(settings, listing.cases)
     with (
+        redirect_stdout(sys.stderr),  # where Ray's notices belong
         Ledger.open(absolute(output), options.overwrite) as ledger,
         closing(Indexing(listing, bundle, options.backend, settings, ledger)) as indexing,
     ):
