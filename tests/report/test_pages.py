@@ -48,9 +48,11 @@ def click_at(page, share):
 
 def wait_for_video(page, name, time_s):
     video = page.locator("video")
-    ready = """(v, [name, time]) => new Promise((done) => setInterval(() => !v.seeking &&
-        v.readyState > 1 && v.src.includes(name) && Math.abs(v.currentTime - time) < 0.1 && done(), 20
-    ) && setTimeout(() => done(`${v.src} at ${v.currentTime}`), 30000))"""
+    ready = """(v, [name, time]) => new Promise((done) => {
+      const shown = () => !v.seeking && v.readyState > 1 && v.src.includes(name);
+      setInterval(() => shown() && Math.abs(v.currentTime - time) < 0.1 && done(), 20);
+      setTimeout(() => done(`${v.src} at ${v.currentTime}`), 30000);
+    })"""
     assert video.evaluate(ready, [name, time_s]) is None
 
 
