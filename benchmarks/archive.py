@@ -8,8 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks.footage import ENCODINGS, PART_S, make_part, repeated
 from benchmarks.harness import run_command, save
-from benchmarks.video import ENCODINGS, PART_S, make_part, repeated
 
 FILES, ROUNDS = 12, 2
 

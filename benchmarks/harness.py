@@ -11,6 +11,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 RESULTS = Path(__file__).with_name("results")
+PACKAGES = ("sprmamba", "torch", "onnxruntime", "openvino", "av", "numpy", "opencv-python-headless")
 
 
 def median_ms(call, items):
@@ -50,7 +51,7 @@ def save(name, results):
         "cores": len(os.sched_getaffinity(0)),
         "python": platform.python_version(),
     }
-    for package in ("sprmamba", "torch", "onnxruntime", "av", "numpy", "opencv-python-headless"):
+    for package in PACKAGES:
         try:
             machine[package] = version(package)
         except PackageNotFoundError:

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from benchmarks.footage import ENCODINGS, make_part, repeated
 from benchmarks.harness import median_ms, run_command, save
-from benchmarks.video import ENCODINGS, make_part, repeated
 from sprmamba.checkpoint import new_backbone
 from sprmamba.importing import import_released
 from sprmamba_export.build import build_bundle

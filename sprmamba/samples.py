@@ -10,10 +10,10 @@ from PIL import Image, ImageOps
 
 from sprmamba_runtime.arrays import Pixels
 from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime.files import has_video_suffix
 from sprmamba_runtime.prefetch import prefetch
 from sprmamba_runtime.recipe import Recipe
 from sprmamba_runtime.video import Video
-from sprmamba_runtime.video.probe import VIDEO_SUFFIXES
 from sprmamba_runtime.video.source import LARGEST_PICTURE
 
 _PICTURES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
@@ -24,7 +24,7 @@ def find_recordings(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     files = [f for f in path.rglob("*") if not any(p[0] == "." for p in f.relative_to(path).parts)]
-    videos = {file for file in files if file.suffix.lower() in VIDEO_SUFFIXES}
+    videos = {file for file in files if has_video_suffix(file)}
     if not (found := videos or {f.parent for f in files if f.suffix.lower() in _PICTURES}):
         raise SprmError(f"{path} holds no videos and no pictures")
     return sorted(found)

@@ -66,8 +66,8 @@ def build_bundle(
                 provenance |= {"int8_cpu": cpu.verdict, "int8_gpu": gpu.verdict}
                 self_test = replace(
                     self_test,
-                    frame_features=gpu.test_features,
-                    cpu_frame_features=cpu.test_features,
+                    int8_gpu_features=gpu.test_features,
+                    int8_cpu_features=cpu.test_features,
                 )
             elif precision == "fp16":
                 check_activations_fit(checkpoint.backbone, frames)

@@ -27,6 +27,13 @@ class _OwnOptions:
         Path | None,
         typer.Option(metavar="PNG", help="Only write a picture of what the model sees."),
     ] = None
+    keyframes: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SECONDS",
+            help="Faster: sample the nearest keyframe within this time, up to 0.5, where one is.",
+        ),
+    ] = None
     join: Annotated[
         bool,
         typer.Option(

@@ -9,7 +9,16 @@ from pathlib import Path
 
 from sprmamba_runtime.errors import SprmError
 
+VIDEO_SUFFIX = re.compile(
+    r"\.(?:mp4|m4v|mov|qt|mkv|webm|avi|mpe?g|m[12]v|m?ts|m2ts?|vob|mod|tod|wmv|asf|mxf|flv|f4v|ogv"
+    r"|3gp|dv|h?26[45]|hevc|mjpe?g|ivf|nut|y4m)",
+    re.IGNORECASE,
+)
 _BLOCKS, _BLOCK_BYTES = 16, 1 << 16
+
+
+def has_video_suffix(path: Path) -> bool:
+    return bool(VIDEO_SUFFIX.fullmatch(path.suffix))
 
 
 def check_writable(path: Path, overwrite: bool) -> None:

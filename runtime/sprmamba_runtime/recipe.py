@@ -78,6 +78,12 @@ class Recipe:
             steps.append(f"{name} {' '.join(f'{value:.3f}' for value in values)}")
         return ", ".join(steps)
 
+    def check_keyframes(self, tolerance_s: float | None) -> None:
+        if tolerance_s is not None and not 0 < tolerance_s <= 0.5:
+            raise SprmError(f"--keyframes is {tolerance_s:g}; it must be above 0, up to 0.5 s")
+        if tolerance_s and self.pick == "sharpest":
+            raise SprmError("this model takes the sharpest frame of each second, not --keyframes")
+
     def apply(self, rgb: Pixels) -> Pixels:
         """uint8 (H, W, 3) to uint8 (size, size, 3). It depends on this picture alone."""
         return self.finish(self.square(rgb))

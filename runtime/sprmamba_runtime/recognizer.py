@@ -122,12 +122,14 @@ class Recognizer:
         progress: Progress = lambda done, expected: None,
         later_parts: Iterable[str | os.PathLike[str]] = (),
         keep_features: Keep | None = None,
+        keyframes_s: float | None = None,
     ) -> Run:
         """Each second's time and prediction, for a video or a .npy of features (D, T).
 
         For a causal model the modes are the same. For another, "offline" is one pass over the whole
         file, in which each result depends on later frames, and "live" is `stream(context)`.
-        `later_parts` are the videos in which the same case goes on.
+        `later_parts` are the videos in which the same case goes on. `keyframes_s` takes the nearest
+        keyframe within so many seconds as each sample, at its true time.
         """
         if mode not in ("offline", "live"):
             raise SprmError(f"the mode is {mode!r}; it must be offline or live")
@@ -147,7 +149,7 @@ class Recognizer:
             rows, starts_s, lacks_timestamps = _rows(file.length, chunks, progress), [0.0], False
         else:
             self._require_backbone()
-            video = self._open_video(path, input_fps, later)
+            video = self._open_video(path, input_fps, later, keyframes_s)
             take = direct.step_frames if direct else self.pipeline.encode
             chunks = ((times, take(frames)) for times, frames in video.batches(self.pipeline.batch))
             rows = _rows(video.expected_samples, chunks, progress)
@@ -160,12 +162,16 @@ class Recognizer:
         return Run(results, starts_s, lacks_timestamps)
 
     def _open_video(
-        self, path: Path, input_fps: float | None, later_parts: Iterable[Path] = ()
+        self,
+        path: Path,
+        input_fps: float | None,
+        later_parts: Iterable[Path] = (),
+        keyframes_s: float | None = None,
     ) -> "Video":
         from sprmamba_runtime.video import Video
 
         recipe, nvdec = self.bundle.card.recipe, self.pipeline.on_gpu
-        return Video(path, input_fps, recipe, nvdec, list(later_parts))
+        return Video(path, input_fps, recipe, nvdec, list(later_parts), keyframes_s)
 
     def _in_one_pass(self, sequence: Sequence, rows: Rows, path: Path) -> Rows:
         times, features, truncated = [], [], None

@@ -3,23 +3,30 @@
 import csv
 import json
 from collections.abc import Callable
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from sprmamba_runtime.card import ModelCard
-from sprmamba_runtime.recognizer import Prediction
+from sprmamba_runtime.files import printable
+
+if TYPE_CHECKING:  # scoring reads these files, and loads no back end
+    from sprmamba_runtime.recognizer import Prediction
 
 FORMAT_VERSION = 1  # of a JSON line; a CSV file is known by its header
 
-RowWriter = Callable[[float, Prediction], object]
+RowWriter = Callable[[float, "Prediction"], object]
+
+
+def text_cell(value: str) -> str:
+    """Spreadsheets run a cell that starts like a formula, unless an apostrophe leads."""
+    return "'" * value.lstrip().startswith(tuple("=+-@'")) + printable(value)
 
 
 def csv_writer(file: TextIO, card: ModelCard, looks_ahead: bool) -> RowWriter:
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(["time_s", "phase", "confidence", *(f"p_{label}" for label in card.labels)])
-    # Spreadsheets run a cell that starts like a formula, unless an apostrophe leads.
-    cells = {label: "'" * (label.lstrip()[0] in "=+-@'") + label for label in card.labels}
+    cells = {label: text_cell(label) for label in card.labels}
 
-    def write(time_s: float, prediction: Prediction) -> None:
+    def write(time_s: float, prediction: "Prediction") -> None:
         numbers = [prediction.confidence, *prediction.probabilities.tolist()]
         writer.writerow([f"{time_s:.3f}", cells[prediction.phase], *(f"{p:.7f}" for p in numbers)])
 
@@ -27,7 +34,7 @@ def csv_writer(file: TextIO, card: ModelCard, looks_ahead: bool) -> RowWriter:
 
 
 def jsonl_writer(file: TextIO, card: ModelCard, looks_ahead: bool) -> RowWriter:
-    def write(time_s: float, prediction: Prediction) -> None:
+    def write(time_s: float, prediction: "Prediction") -> None:
         probabilities = (round(p, 7) for p in prediction.probabilities.tolist())
         row = {
             "time_s": time_s,

@@ -24,8 +24,6 @@ from sprmamba_runtime.segments import SegmentTable
 
 def run_files(inputs: list[str], options: RunOptions, files: FileOptions) -> bool:
     """Whether every input was read whole."""
-    if any("://" in name for name in inputs):  # not echoed: a URL may hold a password
-        raise SprmError("an input is a URL, and this release reads only files")
     sources, output = [Path(name) for name in inputs], options.output
     if files.preview:
         if len(sources) > 1 or output is not None:
@@ -80,6 +78,7 @@ def _check_model(bundle: Bundle, options: RunOptions, settings: Settings) -> Non
     elif options.context is not None and settings.looks_ahead(bundle):
         raise SprmError("--context is the window of --mode live; offline uses the whole file")
     bundle.check_context(settings.context)
+    bundle.card.recipe.check_keyframes(settings.files.keyframes)
     if settings.files.overlay:
         from sprmamba_runtime.report.banner import find_font
 

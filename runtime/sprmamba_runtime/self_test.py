@@ -97,8 +97,9 @@ class SelfTest:
     frame_probabilities: Floats | None = None
     live: Floats | None = None  # of the first features, for a model that looks at later frames
     # With INT8, PyTorch rounds as the graph does: synthetic frames lie outside the calibrated
-    # ranges. `frame_features` are then those of the graph for GPUs.
-    cpu_frame_features: Floats | None = None
+    # ranges.
+    int8_cpu_features: Floats | None = None
+    int8_gpu_features: Floats | None = None
 
     @classmethod
     def load(cls, path: Path) -> "SelfTest":
@@ -124,9 +125,9 @@ class SelfTest:
         if self.frames is None or self.frame_features is None or self.frame_probabilities is None:
             return []
         features = pipeline.encode(self.frames)
-        if self.cpu_frame_features is not None:
-            expected = self.frame_features if pipeline.on_gpu else self.cpu_frame_features
-            return [check_features("backbone", bundle, features, expected)]
+        rounded = self.int8_gpu_features if pipeline.on_gpu else self.int8_cpu_features
+        if rounded is not None:
+            return [check_features("backbone", bundle, features, rounded)]
         if pipeline.sequence:
             paths = {"end to end": pipeline.sequence.run(features)}
         else:

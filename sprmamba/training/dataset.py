@@ -9,10 +9,10 @@ import numpy as np
 
 from sprmamba.training.options import DataOptions
 from sprmamba_runtime.errors import SprmError, listed
+from sprmamba_runtime.files import has_video_suffix
 from sprmamba_runtime.label_options import LabelOptions
 from sprmamba_runtime.labels import Phases, Track, by_case, read_cases, read_ids, read_split
 from sprmamba_runtime.labels.mapping import mapping_beside
-from sprmamba_runtime.video.probe import VIDEO_SUFFIXES
 
 _log = logging.getLogger(__name__)
 
@@ -83,7 +83,7 @@ def _inputs(folder: Path, wanted: str | None) -> tuple[str, dict[str, tuple[str,
     inside = {path.name.casefold(): _visible(path) for path in _visible(folder) if path.is_dir()}
     videos = inside.get("videos", _visible(folder))
     found = {
-        "videos": [(p.stem, p) for p in videos if p.suffix.lower() in VIDEO_SUFFIXES],
+        "videos": [(p.stem, p) for p in videos if has_video_suffix(p)],
         "frames": [(p.name, p) for p in inside.get("frames", []) if p.is_dir()],
         "features": [(p.stem, p) for p in inside.get("features", []) if p.suffix.lower() == ".npy"],
     }

@@ -20,7 +20,7 @@ from sprmamba_runtime.labels.clock import UNLABELLED, Indices, fitting_rate, per
 from sprmamba_runtime.recipe import Recipe
 from sprmamba_runtime.scoring.display import table
 from sprmamba_runtime.times import clock
-from sprmamba_runtime.video.probe import probe
+from sprmamba_runtime.video.probe import stated_fps
 
 _log = logging.getLogger(__name__)
 
@@ -69,7 +69,7 @@ def survey(
         else:
             frames = cache.frames(case.path, recipe, input_fps)
             seconds, samples = frames.seconds, frames.pixels
-            fps = fps or (probe(case.path).fps if dataset.kind == "videos" else None)
+            fps = fps or (stated_fps(case.path) if dataset.kind == "videos" else None)
         length = int(seconds[-1]) + 1
         labels = per_second(case.track, dataset.phases, length, str(case.path), options, fps)
         if (labels[seconds] == UNLABELLED).all():

@@ -4,11 +4,14 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
+from unittest.mock import patch
 
 import cv2
 import numpy as np
 import onnx
 import pytest
+import timm
 import torch
 from PIL import Image
 
@@ -22,9 +25,19 @@ from sprmamba_export.parity import ParityError
 from sprmamba_export.reference import TorchEncoder
 from sprmamba_runtime import Recognizer, SprmError
 from sprmamba_runtime.bundle import BACKBONE_GRAPH, CPU_BACKBONE_GRAPH, Bundle
+from sprmamba_runtime.recipe import Recipe
 from sprmamba_runtime.self_test import mean_cosine
-from tests.models import spread_model
+from tests.models import SMALL, random_checkpoint
 from tests.rtx import engine_size
+
+
+@pytest.fixture(scope="module")
+def checkpoint():
+    """A narrow ResNet of the real one's layers, with a small temporal model."""
+    settings = replace(SMALL, stages=1, blocks=1)
+    narrow = {"channels": (16, 16, 32, 32), "layers": (1, 1, 1, 1)}
+    with patch("timm.create_model", partial(timm.create_model, **narrow)):
+        return random_checkpoint("resnet18", Recipe(resize=72, size=64), settings)
 
 
 @pytest.fixture(scope="module")
@@ -41,9 +54,7 @@ def pictures(tmp_path_factory):
 @pytest.fixture(scope="module")
 def int8_bundle(checkpoint, pictures, tmp_path_factory):
     folder = tmp_path_factory.mktemp("int8") / "model"
-    model = spread_model(feature_size=checkpoint.backbone.feature_size, stages=1, blocks=1)
-    small = replace(checkpoint, temporal=model)
-    build_bundle(small, folder, precision="int8", calibrate=[pictures], backend="cpu")
+    build_bundle(checkpoint, folder, precision="int8", calibrate=[pictures], backend="cpu")
     return folder
 
 
@@ -99,7 +110,10 @@ def test_phases_that_change_are_refused_with_the_figures(checkpoint, pictures):
     frames = read_footage([pictures], checkpoint.card.recipe).calibration
     features = torch.from_numpy(TorchEncoder(checkpoint.backbone).encode(frames))
     touchy.temporal.feature_mean.copy_(features.mean(0))
-    touchy.temporal.feature_scale.copy_(1 / (features.std(0) + 1e-4))
+    touchy.temporal.feature_scale.fill_(1)
+    _, spread, directions = torch.linalg.svd(features - features.mean(0))
+    weight = touchy.temporal.stages[0].in_proj.weight
+    weight.data = 20 * (directions / spread.clamp(min=1e-5)[:, None])[-len(weight) :]
     with pytest.raises(ParityError, match=r"(?s)changes the answers.*agreement 0\.\d+"):
         quantise(touchy, pictures)
 

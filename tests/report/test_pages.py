@@ -4,11 +4,13 @@ from urllib.parse import quote
 
 import pytest
 
+from sprmamba_runtime.labels import read_cases
 from sprmamba_runtime.report import captions
 from sprmamba_runtime.report.case import Model, Samples, Summary
 from sprmamba_runtime.report.case_page import CasePage
 from sprmamba_runtime.report.index_page import Entry, index_page
 from sprmamba_runtime.segments import SegmentTable
+from sprmamba_runtime.video.probe import stated_fps
 from tests.archive.recordings import clip, rows
 from tests.clips import BITS, CELL, steady, write_clip
 
@@ -194,3 +196,13 @@ def test_a_side_file_never_replaces_an_input_or_a_users_file(run, tmp_path):
         "is an input" in run("a.mp4", "a.overlay.mp4", "-o", ".", "--overlay", "--overwrite").text
     )
     assert not (tmp_path / "a.csv").exists()
+
+
+def test_truth_in_frames_is_read_at_the_videos_rate_and_an_archive_can_be_scored(run, tmp_path):
+    clip(tmp_path / "in/1/a.mp4", 6)
+    (tmp_path / "truth").mkdir()
+    frame = round(3 * stated_fps(tmp_path / "in/1/a.mp4"))
+    (tmp_path / "truth/a.csv").write_text(f"frame,phase\n0,start\n{frame},end\n")
+    assert run("in", "-o", "out", "--truth", "truth").ok
+    assert "end, 0:00:03 to 0:00:06" in Path("out/1/a.html").read_text("utf-8")
+    assert list(read_cases(Path("out"))) == ["a"]

@@ -121,7 +121,7 @@ def test_several_inputs_each_get_a_fresh_stream_and_a_bad_one_stops_none(run, kn
         (["turned.npy"], "transpose it"),
         (["text.npy"], "not a whole .npy"),
         (["."], "is a folder"),
-        (["rtsp://user:secret@127.0.0.1:1/a"], "only files"),
+        (["a.npy", "--keyframes", "2"], "up to 0.5"),
     ],
 )
 def test_bad_input_gets_one_message(run, known, tmp_path, arguments, message):

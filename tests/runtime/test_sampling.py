@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from sprmamba_runtime import SprmError, TruncatedVideoError, sample_frames
+from sprmamba_runtime.video import Video
 from sprmamba_runtime.video.full import decode_all
 from sprmamba_runtime.video.picture import PictureConverter
 from sprmamba_runtime.video.selective import SelectiveDecoder
@@ -218,3 +219,31 @@ def test_a_title_that_is_not_utf_8(tmp_path):
     path = write_clip(tmp_path / "a.mkv", steady(25, 2))
     path.write_bytes(path.read_bytes().replace(b"Lavf", b"L\xe4vf"))
     assert sampled(path) == [(0, 0), (1, 25)]
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.avi"])  # the second is decoded whole
+@pytest.mark.parametrize(("interval", "tolerance_s"), [(15, 0.5), (40, 0.2), (250, 0.5)])
+def test_keyframes_within_the_tolerance_are_taken_at_their_true_times(
+    tmp_path, name, interval, tolerance_s
+):
+    times, options = steady(25, 12), {"g": str(interval), "sc_threshold": "0"}
+    video = Video(write_clip(tmp_path / name, times, options=options), keyframes_s=tolerance_s)
+    expected = []
+    for second, shown in on_screen(times):
+        key = min(reversed(range(0, len(times), interval)), key=lambda n: abs(times[n] - second))
+        near = abs(times[key] - second) <= Fraction(str(tolerance_s))
+        expected.append((float(times[key]), key) if near else (second, shown))
+    assert [(frame.time_s, read_number(frame.rgb)) for frame in video.frames()] == expected
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.avi", "mjpeg"), ("a.mp4", "libx264")])
+def test_a_picture_past_the_limit_is_refused(tmp_path, name, codec):
+    with av.open(str(tmp_path / name), "w") as file:
+        stream = file.add_stream(codec, 25, {"preset": "ultrafast"} if codec == "libx264" else {})
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.pix_fmt = 8208, 8208, "yuvj420p"
+        planes = np.zeros((8208 * 3 // 2, 8208), np.uint8)
+        file.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuvj420p")))
+        file.mux(stream.encode())
+    with pytest.raises(SprmError, match="exceed the limit"):
+        sampled(tmp_path / name)

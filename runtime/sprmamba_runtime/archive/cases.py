@@ -9,12 +9,12 @@ from itertools import pairwise
 from pathlib import Path
 
 from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime.files import has_video_suffix
 
 RECORDS = ".sprm"  # the folder that marks an archive's results
 OVERLAY = ".overlay.mp4"
 
 # Besides the usual ones: features, bare streams and rarer containers.
-_OTHER_SUFFIXES = re.compile(r"\.(npy|h?26[45]|hevc|mjpe?g|m[12]v|m2t|mod|tod|qt|f4v|ivf|nut|y4m)")
 _CONTAINERS = re.compile(rb"....ftyp|\x1a\x45\xdf\xa3|RIFF....AVI |G.{187}G.{187}G", re.DOTALL)
 # Wastebaskets, snapshots and previews hold copies of the videos.
 _SYSTEM_FOLDERS = re.compile(
@@ -125,10 +125,7 @@ def _walk(folders: list[Path], output: Path | None, listing: Listing) -> list[Pa
 
 
 def _has_input_suffix(path: Path) -> bool:
-    from sprmamba_runtime.video.probe import VIDEO_SUFFIXES  # FFmpeg is loaded only if need be
-
-    suffix = path.suffix.lower()
-    return suffix in VIDEO_SUFFIXES or bool(_OTHER_SUFFIXES.fullmatch(suffix))
+    return has_video_suffix(path) or path.suffix.lower() == ".npy"
 
 
 def _is_input(path: Path) -> bool:

@@ -42,6 +42,7 @@ def setup_of(bundle: Bundle, settings: Settings) -> dict[str, str]:
     return {
         "another model": settings.model(bundle).identity,
         "another --mode or --context": "causal" if bundle.causal else mode,
+        "another --keyframes": str(settings.files.keyframes or ""),
         "another --format": settings.results,
         "another --join or --parts": "join" if settings.files.join else settings.files.parts or "",
     }

@@ -4,9 +4,9 @@ import csv
 from collections.abc import Iterable
 from pathlib import Path
 
-from sprmamba_runtime.files import printable
 from sprmamba_runtime.report.case import Model
 from sprmamba_runtime.report.index_page import Entry
+from sprmamba_runtime.results import text_cell
 from sprmamba_runtime.segments import phase_durations
 
 _COLUMNS = (
@@ -21,10 +21,10 @@ def write_table(path: Path, entries: Iterable[Entry], model: Model) -> None:
         for entry in entries:
             summary = entry.summary
             shared = {
-                "case": _text(entry.case),
+                "case": text_cell(entry.case),
                 "status": entry.status,
-                "results": _text(entry.results or ""),
-                "notes": _text(" ".join([*(model.notices if summary else ()), *entry.remarks])),
+                "results": text_cell(entry.results or ""),
+                "notes": text_cell(" ".join([*(model.notices if summary else ()), *entry.remarks])),
             }
             if summary is None:
                 writer.writerow(shared)
@@ -39,10 +39,8 @@ def write_table(path: Path, entries: Iterable[Entry], model: Model) -> None:
                     "case_total_s": summary.duration_s,
                 }
                 row = {name: f"{time_s:.3f}" for name, time_s in times_s.items()}
-                row |= {"phase": _text(segment.phase), "confidence": f"{segment.confidence:.3f}"}
+                row |= {
+                    "phase": text_cell(segment.phase),
+                    "confidence": f"{segment.confidence:.3f}",
+                }
                 writer.writerow(shared | row)
-
-
-def _text(value: str) -> str:
-    """Spreadsheets run a cell that starts like a formula, unless an apostrophe leads."""
-    return "'" * value.lstrip().startswith(tuple("=+-@'")) + printable(value)

@@ -134,6 +134,7 @@ def _predict(
             progress=progress,
             later_parts=job.parts[1:],
             keep_features=features.add if features else None,
+            keyframes_s=settings.files.keyframes,
         )
         try:
             for time_s, prediction in stack.enter_context(closing(run)):
@@ -176,16 +177,16 @@ class _Views:
         samples, pictures, truth = Samples.read(self.results), [], None
         of_video = not holds_features(job.parts[0])
         if job.truth:
-            from sprmamba_runtime.video.probe import probe
+            from sprmamba_runtime.video.probe import stated_fps
 
-            fps = probe(job.parts[0])[1] if of_video and job.truth.unit == "frames" else None
+            fps = stated_fps(job.parts[0]) if of_video and job.truth.unit == "frames" else None
             truth = Truth.beside(job.truth, summary, samples, model.labels, files, fps)
         if files.thumbnails and of_video:
             from sprmamba_runtime.report.thumbnails import thumbnails
             from sprmamba_runtime.video import Video
 
             fps, recipe = self.settings.input_fps, self.bundle.card.recipe
-            video = Video(job.parts[0], fps, recipe, later_parts=job.parts[1:])
+            video = Video(job.parts[0], fps, recipe, False, job.parts[1:], files.keyframes)
             pictures = thumbnails(video, summary.segments, samples.times_s, self.tick)
         return CasePage(job.title, model, summary, samples, job.video_urls, pictures, truth).html()
 

@@ -25,7 +25,8 @@ def draw_clip(path: Path) -> None:
     with av.open(str(path), "w") as file:
         options = {"preset": "superfast", "g": "30", "sc_threshold": "0"}
         stream = file.add_stream("h264", _FPS, options)
-        stream.width, stream.height, stream.pix_fmt = 1920, 1080, "yuv420p"
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.pix_fmt = 1920, 1080, "yuv420p"
         for number in range(_SECONDS * _FPS):
             planes[:1080, 240:1680] = luma[number:, 2 * number :][:1080, :1440]
             file.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")))

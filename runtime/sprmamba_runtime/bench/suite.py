@@ -17,7 +17,7 @@ from sprmamba_runtime.doctor import facts
 from sprmamba_runtime.errors import BackendUnavailableError, SprmError
 from sprmamba_runtime.scoring.display import table
 from sprmamba_runtime.times import clock
-from sprmamba_runtime.video.probe import probe
+from sprmamba_runtime.video.probe import stated_fps
 
 _log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ def run_suite(
     names = _usable(backend)
     if video:
         bundle.require_backbone()
-        probe(video)
+        stated_fps(video)
     record: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "machine": facts(),

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime.files import VIDEO_SUFFIX
 from sprmamba_runtime.labels.forms import read_table
 from sprmamba_runtime.labels.json_forms import read_label_studio, read_results
 from sprmamba_runtime.labels.table import heading, role_of
@@ -20,7 +21,7 @@ _READERS = {
     ".jsonl": read_results,
 }
 _NOT_LABELS = {"mapping", "readme", "license", "licence"}
-_EXTENSION = r"\.(?:txt|csv|tsv|jsonl?|npy|mp4|m4v|mov|mkv|avi|webm|mpe?g|m?ts|m2ts|wmv|mxf|flv)$"
+_EXTENSION = rf"(?:\.(?:txt|csv|tsv|jsonl?|npy)|{VIDEO_SUFFIX.pattern})$"
 # What the public data sets add to a video's name.
 _AFFIXES = r"^(?:labels?|case)[-_ ]|(?:[-_ ](?:annotations?|phases?|labels?|pred(?:ictions?)?))+$"
 
@@ -47,7 +48,10 @@ def read_cases(path: Path) -> dict[str, tuple[str, Track]]:
     if not path.exists():
         raise SprmError(f"there is no file or folder at {path}")
     files = [path]
-    if path.is_dir():
+    if (path / ".sprm").is_dir():  # an archive's results, beside its index and other files
+        files = sorted(file for kind in ("csv", "jsonl") for file in path.glob(f"**/[!.]*.{kind}"))
+        files = [f for f in files if f != path / "index.csv" and path / ".sprm" not in f.parents]
+    elif path.is_dir():
         files = [
             file
             for file in sorted(path.iterdir())
@@ -55,8 +59,8 @@ def read_cases(path: Path) -> dict[str, tuple[str, Track]]:
             and not file.name.startswith((".", "~$"))
             and file.stem.casefold() not in _NOT_LABELS
         ]
-        if not files:
-            raise SprmError(f"{path} holds no label files ({', '.join(_READERS)})")
+    if not files:
+        raise SprmError(f"{path} holds no label files ({', '.join(_READERS)})")
     named = []
     for file in files:
         tracks = _READERS.get(file.suffix.lower(), read_table)(file)

@@ -197,6 +197,8 @@ class Connection(Source):
                 frames = self.decoder.decode(arrival.packet if arrival else None)
             except av.FFmpegError:
                 frames = []
+            for frame in frames:
+                self.check_size(frame.width, frame.height)
             fruitless_since = fruitless_since or last.at
             for frame in frames:
                 stamp = expected

@@ -5,6 +5,7 @@ import math
 from pathlib import Path
 
 from sprmamba_runtime.errors import SprmError, listed
+from sprmamba_runtime.files import has_video_suffix
 from sprmamba_runtime.label_options import LabelOptions
 from sprmamba_runtime.labels import Phases, Track, by_case, read_cases, read_ids, read_split
 from sprmamba_runtime.labels.clock import (
@@ -75,13 +76,13 @@ def _check_comparable(said: list[Track], true: list[Track], phases: Phases) -> N
 
 
 def _video_rates(folder: Path, keys: list[str]) -> dict[str, float | None]:
-    from sprmamba_runtime.video.probe import VIDEO_SUFFIXES, probe
+    from sprmamba_runtime.video.probe import stated_fps
 
-    files = [file for file in sorted(folder.iterdir()) if file.suffix.lower() in VIDEO_SUFFIXES]
+    files = [file for file in sorted(folder.iterdir()) if has_video_suffix(file)]
     found = by_case(((file.stem, file) for file in files), folder)
     if missing := [key for key in keys if key not in found]:
         raise SprmError(f"{folder} has no video for {listed(missing)}")
-    return {key: probe(found[key][1]).fps for key in keys}
+    return {key: stated_fps(found[key][1]) for key in keys}
 
 
 def _pair(

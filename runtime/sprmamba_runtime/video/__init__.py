@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from fractions import Fraction
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +18,17 @@ from sprmamba_runtime.errors import TruncatedVideoError
 from sprmamba_runtime.prefetch import prefetch
 from sprmamba_runtime.recipe import Recipe
 from sprmamba_runtime.video.full import decode_all
+from sprmamba_runtime.video.keyframes import NearestKeyframes
 from sprmamba_runtime.video.parts import PartTimeline, Place, SharpestPartTimeline
 from sprmamba_runtime.video.picture import PictureConverter
 from sprmamba_runtime.video.selective import SelectiveDecoder, UnpredictableStreamError
 from sprmamba_runtime.video.source import Source
+from sprmamba_runtime.video.timeline import Timeline
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    time_s: float  # whole seconds after the first decoded frame
+    time_s: float  # after the first decoded frame; whole seconds, unless keyframes are asked for
     rgb: Pixels  # (H, W, 3), upright, full size
 
 
@@ -47,8 +50,11 @@ class Video:
         recipe: Recipe | None = None,
         nvdec: bool = False,
         later_parts: Sequence[Path] = (),
+        keyframes_s: float | None = None,
     ) -> None:
         self._recipe, self._later_parts = recipe or Recipe(), later_parts
+        self._recipe.check_keyframes(keyframes_s)
+        self._keyframes_s = keyframes_s
         self._input_fps, self._nvdec = input_fps, nvdec
         self._source = Source(path, input_fps, nvdec)
         sources = [self._source]
@@ -94,15 +100,18 @@ class Video:
             self.starts_s.append(float(start_s))
             with closing(self._source):
                 for second, frame in self._decode(Place(start_s, number == len(self._later_parts))):
+                    moved = isinstance(self._timeline, NearestKeyframes) and self._timeline.times_s
+                    time_s = moved.pop(second, second) if moved else second
                     if second > last_second:
-                        yield Frame(float(last_second := second), self._converter.to_rgb(frame))
+                        last_second = second
+                        yield Frame(float(time_s), self._converter.to_rgb(frame))
                 self._source.check_whole(self._timeline.elapsed_s)
             start_s = self._timeline.elapsed_s or start_s
 
     def _decode(self, place: Place) -> Iterator[tuple[int, VideoFrame]]:
         """One part's samples. Where a full decode takes over, it repeats some."""
         source = self._source
-        self._timeline: PartTimeline[Any]
+        self._timeline: Timeline[Any]
         if self._recipe.pick == "sharpest":  # every frame has to be looked at
             self._timeline = SharpestPartTimeline[VideoFrame](
                 source, lambda frame: self._recipe.sharpness(self._converter.to_rgb(frame))
@@ -111,7 +120,7 @@ class Video:
             return
         selective = SelectiveDecoder(source)
         if source.can_reopen:
-            selective.timeline = self._timeline = PartTimeline[Any](source, None).placed(place)
+            selective.timeline = self._timeline = self._new_timeline(place, None, "is_entry")
             try:
                 yield from selective.samples()
             except UnpredictableStreamError:
@@ -119,5 +128,11 @@ class Video:
             else:
                 return
         # The selective decoder yields only what it has confirmed, so this carries on from there.
-        self._timeline = PartTimeline[VideoFrame](source, selective.origin).placed(place)
+        self._timeline = self._new_timeline(place, selective.origin, "key_frame")
         yield from decode_all(source, self._timeline, selective.restart_packet)
+
+    def _new_timeline(self, place: Place, origin: int | None, key_flag: str) -> Timeline[Any]:
+        plain = PartTimeline[Any](self._source, origin).placed(place)
+        if not self._keyframes_s:
+            return plain
+        return NearestKeyframes(plain, self._keyframes_s, attrgetter(key_flag))

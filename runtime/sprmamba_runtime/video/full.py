@@ -47,6 +47,8 @@ def _frames(
         else:
             sound_since += len(frames)
         started |= bool(frames)
+        for frame in frames:
+            source.check_size(frame.width, frame.height)
         yield from frames
     # Only reordered frames can follow the last packet's own.
     source.ends_damaged |= damaged and sound_since <= source.decoder.reorder_depth

@@ -2,44 +2,11 @@
 
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
 
 from sprmamba_runtime.video.source import Source
 
-VIDEO_SUFFIXES = frozenset(
-    f".{name}"
-    for name in [
-        "mp4",
-        "m4v",
-        "mov",
-        "mkv",
-        "webm",
-        "avi",
-        "mpg",
-        "mpeg",
-        "ts",
-        "mts",
-        "m2ts",
-        "vob",
-        "wmv",
-        "asf",
-        "mxf",
-        "flv",
-        "ogv",
-        "3gp",
-        "dv",
-    ]
-)
 
-
-class Header(NamedTuple):
-    """Not to be trusted for timing frames."""
-
-    fps: float | None
-    duration_s: float | None
-
-
-def probe(path: Path) -> Header:
+def stated_fps(path: Path) -> float | None:
+    """The rate at which labels count its frames. Raises SprmError if it is not a video."""
     with closing(Source(path, None)) as source:
-        rate = source._stream.average_rate
-        return Header(float(rate) if rate else None, source.stated_duration_s)
+        return source.stated_fps

@@ -122,6 +122,7 @@ class SelectiveDecoder:
             if frames and self._stamps_are_display_times():
                 break
         _require(bool(frames) and frames[0].pts is not None and self._stamps_are_display_times())
+        self._source.check_size(frames[0].width, frames[0].height)
         self._decoder.flush_buffers()
         self.origin, self._interlaced = frames[0].pts, frames[0].interlaced_frame
         return head
@@ -191,6 +192,7 @@ class SelectiveDecoder:
             raise UnpredictableStreamError from error
         _require(self._stamps_are_display_times())
         for frame in frames:
+            self._source.check_size(frame.width, frame.height)
             if frame.pts is None:
                 raise UnpredictableStreamError
             if self._entry is not None and frame.pts <= self._entry.pts:

@@ -44,6 +44,7 @@ class Source:
         if nvdec and self.can_reopen and self.decoder.name in _NVDEC_CODECS:
             self._try_nvdec()
         container, stream = self._container, self._stream
+        self.stated_fps = float(stream.average_rate) if stream.average_rate else None
         self.stated_duration_s = container.duration and container.duration / av.time_base
         # Without timestamps, frames are counted, and the time base is one frame.
         self.counted = bool(container.format.flags & _NO_TIMESTAMPS) or (
@@ -111,9 +112,13 @@ class Source:
             raise SprmError(f"FFmpeg has no decoder for the video in {self.path}")
         if stream is None or stream.codec_context.name in _TEXT_CODECS:
             raise SprmError(f"{self.path} has no video{', only audio' if streams.audio else ''}")
-        if stream.codec_context.width * stream.codec_context.height > LARGEST_PICTURE:
-            raise SprmError(f"the pictures in {self.path} exceed the limit of 8192x8192 pixels")
+        self.check_size(stream.codec_context.width, stream.codec_context.height)
         return stream
+
+    def check_size(self, width: int, height: int) -> None:
+        """For the header and for decoded frames, since a header may state no size or another."""
+        if width * height > LARGEST_PICTURE:
+            raise SprmError(f"the pictures in {self.path} exceed the limit of 8192x8192 pixels")
 
     def _frame_rate(self, given: float | None) -> Fraction:
         if given is not None:

@@ -5,12 +5,10 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Generic, TypeVar
 
-from sprmamba_runtime.times import clock
+from sprmamba_runtime.times import LONGEST_HOLD_S, clock
 from sprmamba_runtime.video.source import Source
 
 T = TypeVar("T")
-
-LONGEST_HOLD_S = 60  # a longer step between two frames is a gap in the recording
 
 
 class Timeline(Generic[T]):
