@@ -11,6 +11,8 @@ import pytest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.pop("SPRM_MODEL", None)
+if "PYTEST_XDIST_WORKER" in os.environ:  # threads that wait for each other crawl on shared cores
+    os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture(scope="session", autouse=True)
