@@ -1,6 +1,5 @@
 """`sprm-run --doctor`: what this machine has, and which back ends it can run."""
 
-import os
 import platform
 import re
 from collections.abc import Callable
@@ -12,8 +11,9 @@ from sprmamba_plugins.host import usable_instruction_sets
 from sprmamba_plugins.host_build import KernelUnavailableError
 from sprmamba_plugins.nvrtc import nvrtc_version
 from sprmamba_runtime import __version__, backends
-from sprmamba_runtime.backends.onnx_session import import_onnxruntime, usable_cores
+from sprmamba_runtime.backends.onnx_session import import_onnxruntime
 from sprmamba_runtime.backends.trt.builder import import_tensorrt
+from sprmamba_runtime.cores import usable_cores
 from sprmamba_runtime.errors import BackendUnavailableError
 
 _FACTS: dict[str, Callable[[], str]] = {
@@ -36,7 +36,7 @@ _FACTS: dict[str, Callable[[], str]] = {
 def _processor() -> str:
     info = Path("/proc/cpuinfo")
     names = re.findall(r"model name\s*: (.*)", info.read_text()) if info.exists() else []
-    return f"{names[0] if names else platform.machine()}, {usable_cores() or os.cpu_count()} cores"
+    return f"{names[0] if names else platform.machine()}, {usable_cores()} cores"
 
 
 def facts() -> dict[str, str | None]:

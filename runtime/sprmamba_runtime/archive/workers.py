@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from sprmamba_runtime.archive.work import Job, Outcome, Settings, do_job
-from sprmamba_runtime.backends.onnx_session import usable_cores
+from sprmamba_runtime.cores import usable_cores
 from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.recognizer import Progress, Recognizer
 
@@ -71,7 +71,7 @@ class Worker:
 class LocalPool:
     def __init__(self, assignment: Assignment) -> None:
         self._worker, self._stop = Worker(assignment), threading.Event()
-        cores = usable_cores() or os.cpu_count() or 1
+        cores = usable_cores() or 1
         threads = assignment.settings.files.jobs or default_threads(cores)
         self._threads = ThreadPoolExecutor(threads, thread_name_prefix="sprm-case")
 

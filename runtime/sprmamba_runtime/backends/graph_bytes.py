@@ -24,3 +24,20 @@ def _fields(message: bytes) -> Iterator[tuple[int, bytes]]:
         start, key, value = position, varint(), varint()  # a model has only varints and strings
         position += value if key & 7 == 2 else 0
         yield key >> 3, message[start:position]
+
+
+def integer_product() -> bytes:
+    """A model that multiplies a uint8 matrix `a` by an int8 matrix `b`, giving `y`."""
+
+    def field(number: int, *parts: bytes) -> bytes:
+        content = b"".join(parts)  # each is under 128 bytes, so its length is one byte
+        return bytes([number << 3 | 2, len(content)]) + content
+
+    def tensor(role: int, name: bytes, element_type: int) -> bytes:
+        return field(role, field(1, name), field(2, field(1, bytes([8, element_type]))))
+
+    node = field(1, field(1, b"a"), field(1, b"b"), field(2, b"y"), field(4, b"MatMulInteger"))
+    graph = field(
+        7, node, field(2, b"g"), tensor(11, b"a", 2), tensor(11, b"b", 3), tensor(12, b"y", 6)
+    )
+    return bytes([8, 10]) + graph + field(8, bytes([16, 20]))  # IR version 10, opset 20

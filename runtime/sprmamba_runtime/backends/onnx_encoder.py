@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from sprmamba_runtime.arrays import Floats, Pixels
-from sprmamba_runtime.backends.onnx_session import open_session, usable_cores
+from sprmamba_runtime.backends.onnx_session import open_session
+from sprmamba_runtime.cores import usable_cores
 
 
 class OnnxEncoder:

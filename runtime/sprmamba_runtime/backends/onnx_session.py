@@ -1,11 +1,14 @@
 """ONNX Runtime sessions on the CPU."""
 
 import ctypes
-import os
 import platform
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from sprmamba_runtime.backends.graph_bytes import integer_product
 from sprmamba_runtime.errors import BackendUnavailableError
 
 
@@ -20,9 +23,15 @@ def import_onnxruntime(extra: str = "cpu") -> Any:
     return onnxruntime
 
 
-def usable_cores() -> int:
-    """0, where the system does not say, lets ONNX Runtime choose."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
+@cache
+def _int8_saturates() -> bool:
+    """On x86 without VNNI, the usual kernels add pairs of products in 16 bits."""
+    onnxruntime = import_onnxruntime()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(integer_product(), options, ["CPUExecutionProvider"])
+    a, b = np.full((8, 64), 255, np.uint8), np.full((64, 16), 127, np.int8)
+    return bool((session.run(None, {"a": a, "b": b})[0] != 64 * 255 * 127).any())
 
 
 def open_session(graph: Path | bytes, threads: int, operators: Path | None = None) -> Any:
@@ -31,10 +40,11 @@ def open_session(graph: Path | bytes, threads: int, operators: Path | None = Non
     if operators:
         options.register_custom_ops_library(str(operators))
     options.intra_op_num_threads = threads
-    # Threads that spin between frames would take the cores that the decoder needs.
+    # Threads that spin while they wait would take the cores that the decoder needs.
+    options.add_session_config_entry("session.intra_op.spin_duration_us", "30")
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    # Without VNNI, the usual INT8 kernels saturate their 16-bit sums. This picks exact ones there.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    if _int8_saturates():  # the exact kernels are three times slower, with VNNI or without
+        options.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     if platform.libc_ver()[0] == "glibc":  # loading leaves 150 MB of freed weights resident
         ctypes.CDLL(None).malloc_trim(0)

@@ -8,8 +8,9 @@ import numpy as np
 from sprmamba_plugins.host import library_path
 from sprmamba_runtime.arrays import Floats
 from sprmamba_runtime.backends.graph_bytes import without_functions
-from sprmamba_runtime.backends.onnx_session import open_session, usable_cores
+from sprmamba_runtime.backends.onnx_session import open_session
 from sprmamba_runtime.bundle import SEQUENCE_GRAPH, Bundle
+from sprmamba_runtime.cores import usable_cores
 
 
 class OnnxSequence:

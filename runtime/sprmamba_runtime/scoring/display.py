@@ -31,7 +31,8 @@ def table(rows: Sequence[Sequence[object]]) -> str:
 
 
 def report(record: dict[str, Any]) -> str:
-    heading = f"{len(record['videos'])} videos, {record['seconds']} seconds. Protocol: "
+    videos = f"{len(record['videos'])} video" + "s" * (len(record["videos"]) > 1)
+    heading = f"{videos}, {record['seconds']} seconds. Protocol: "
     notes = [f"{heading}{record['protocol']}."]
     if record["background"]:
         notes.append(f"Edit and F1 leave out {record['background']}.")

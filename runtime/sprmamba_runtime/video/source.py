@@ -14,6 +14,7 @@ from av.container import InputContainer
 from av.stream import Discard, Disposition
 from av.video.stream import VideoStream
 
+from sprmamba_runtime.cores import usable_cores
 from sprmamba_runtime.errors import SprmError, TruncatedVideoError
 from sprmamba_runtime.times import clock
 from sprmamba_runtime.video.truncation import is_cut_short
@@ -91,6 +92,7 @@ class Source:
         self.decoder = self._stream.codec_context
         if hwaccel is None:
             self.decoder.thread_type = av.codec.context.ThreadType.AUTO
+            self.decoder.thread_count = min(usable_cores(), 16)  # FFmpeg would take one more
         self.reordered = False  # whether the timestamps read so far put packets in another order
         self.ends_damaged = False
 
