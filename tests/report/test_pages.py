@@ -169,9 +169,9 @@ def test_no_picture_and_no_folder_name_is_written_unasked(run, tmp_path):
 def test_truth_that_does_not_fit_costs_only_the_report(run, tmp_path):
     clip(tmp_path / "in/1/a.mp4", 4)
     clip(tmp_path / "in/2/a.mp4", 4)
-    (tmp_path / "a.txt").write_text("start\n" * 30)
+    (tmp_path / "a.txt").write_text("start\n" * 60)  # too long at the clip's own rate too
     done = run("in/1/a.mp4", "-o", "one/", "--truth", "a.txt")
-    assert not done.ok and "lasts 30 s" in done.text
+    assert not done.ok and "lasts 60 s" in done.text
     assert [path.name for path in Path("one").iterdir()] == ["a.csv"]
 
     assert (
