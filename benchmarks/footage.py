@@ -1,4 +1,4 @@
-"""Real footage as 1080p50 H.264. It needs the ffmpeg command."""
+"""Real footage, by default as 1080p50. It needs the ffmpeg command."""
 
 import subprocess
 
@@ -19,8 +19,8 @@ def repeated(part, length_s):
     return path
 
 
-def make_part(footage, path, encoding):
+def make_part(footage, path, encoding, picture="scale=1920:1080", fps=FPS):
     # Played at double speed, so that no frame is a cheap copy of the one before.
-    scale = ["-vf", f"setpts=N/{FPS}/TB,scale=1920:1080", "-r", FPS, "-an", "-t", PART_S]
+    scale = ["-vf", f"setpts=N/{FPS}/TB,{picture}", "-r", fps, "-an", "-t", PART_S]
     ffmpeg("-stream_loop", -1, "-i", footage, *scale, *encoding, "-preset", "fast", path)
     return path

@@ -9,16 +9,15 @@ import onnxruntime
 import torch
 from onnxruntime import quantization
 
-from benchmarks.footage import FPS
-
 
 def opencv_frames(path):
     """A sample a second, in BGR."""
     capture = cv2.VideoCapture(str(path))
+    fps = round(capture.get(cv2.CAP_PROP_FPS))
     for number in count():
         if not capture.grab():
             return
-        if number % FPS == 0:
+        if number % fps == 0:
             yield capture.retrieve()[1]
 
 
