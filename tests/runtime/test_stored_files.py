@@ -1,5 +1,6 @@
 """Files written by earlier releases must keep giving the same answers. Never regenerate these."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -32,3 +33,12 @@ def test_checkpoints(name):
         SelfTest.load(STORED / name / SELF_TEST),
     )
     assert np.abs(reference_probabilities(model, test.features) - test.probabilities).max() < 1e-6
+
+
+def test_an_archive_resumes_without_running_or_changing_its_results(command, tmp_path):
+    shutil.copytree(STORED / "v1_archive", tmp_path, dirs_exist_ok=True)
+    shutil.copy(tmp_path / "in/a.npy", tmp_path / "in/b.npy")
+    done = command("sprm-run", "in", "-o", "out", "-m", STORED / "v1_causal")
+    assert done.returncode == 0 and "1 to run, 1 already finished" in done.stderr
+    assert (tmp_path / "out/a.csv").read_bytes() == (STORED / "v1_archive/out/a.csv").read_bytes()
+    assert (tmp_path / "out/index.csv").read_text("utf-8").count(",done,") == 6
