@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,8 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.pop("SPRM_MODEL", None)
 if "PYTEST_XDIST_WORKER" in os.environ:  # threads that wait for each other crawl on shared cores
     os.environ["OMP_NUM_THREADS"] = "1"
+# A shell's background job ignores Ctrl-C, and would pass that on to the programs that we interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)
