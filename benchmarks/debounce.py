@@ -13,24 +13,22 @@ import numpy as np
 
 from benchmarks.harness import save
 from sprmamba_runtime import Debouncer
-from sprmamba_runtime.labels import read_mapping
+from sprmamba_runtime.label_options import LabelOptions
+from sprmamba_runtime.scoring.pairing import read_pairs
 
 LEADS = (1, 3, 5, 10, 15, 20, 30, 60)
 
 
 def read_cases(folder):
-    names = read_mapping(folder / "mapping.txt")
-    for path in sorted((folder / "tmrnet-predictions").glob("*.txt")):
-        predicted = [names[int(line.split()[1])] for line in path.read_text().splitlines()]
-        truth = (folder / "groundTruth" / path.name).read_text().split()
-        yield predicted[: len(truth)], truth[: len(predicted)]
+    cases, _ = read_pairs(folder / "tmrnet-predictions", folder / "groundTruth", LabelOptions())
+    return [(said.tolist(), truth.tolist()) for truth, said in (case.labelled() for case in cases)]
 
 
 def debounced(predicted, lead):
     """The phase on display each second, and the delay of each change."""
     debouncer, shown, delays = Debouncer(lead), [], []
     for second, phase in enumerate(predicted):
-        if (change := debouncer.add(second, phase, 1.0)) and change.previous:
+        if (change := debouncer.add(second, phase, 1.0)) and change.previous is not None:
             delays.append(change.delay_s)
         shown.append(debouncer.phase)
     return shown, delays
@@ -62,7 +60,7 @@ def measure(cases, lead):
 
 
 def main(folder):
-    cases = list(read_cases(Path(folder)))
+    cases = read_cases(Path(folder))
     results = {
         "data": "Cholec80 labels by CAMMA (Twinanda et al.); predictions by TMRNet (Jin et al.)",
         "videos": len(cases),

@@ -1,7 +1,6 @@
 """Timing, and result files that say where they were measured."""
 
 import json
-import os
 import platform
 import statistics
 import subprocess
@@ -9,6 +8,8 @@ import sys
 import time
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+
+from sprmamba_runtime.cores import processor_name, usable_cores
 
 RESULTS = Path(__file__).with_name("results")
 PACKAGES = ("sprmamba", "torch", "onnxruntime", "openvino", "av", "numpy", "opencv-python-headless")
@@ -43,12 +44,9 @@ def run_command(name, *arguments):
 
 
 def save(name, results):
-    names = [
-        line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line
-    ]
     machine = {
-        "cpu": names[0].partition(": ")[2] if names else platform.machine(),
-        "cores": len(os.sched_getaffinity(0)),
+        "cpu": processor_name(),
+        "cores": usable_cores(),
         "python": platform.python_version(),
     }
     for package in PACKAGES:

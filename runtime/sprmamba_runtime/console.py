@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import typer
 
-from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime.errors import SprmError, explained
 
 T = TypeVar("T")
 
@@ -30,13 +30,6 @@ def say(message: str) -> None:
     from tqdm import tqdm
 
     tqdm.write(message, file=sys.stderr)
-
-
-def say_error(error: Exception) -> None:
-    if isinstance(error, OSError) and error.filename:
-        say(f"error: {error.filename}: {error.strerror}")
-    else:
-        say(f"error: {error}")
 
 
 def progress(items: Iterable[T], total: int | None, title: str, unit: str) -> Iterable[T]:
@@ -77,5 +70,5 @@ def run_app(app: typer.Typer) -> None:
     try:
         app()
     except (SprmError, OSError) as error:
-        say_error(error)
+        say(f"error: {explained(error)}")
         sys.exit(1)

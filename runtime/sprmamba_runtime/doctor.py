@@ -1,10 +1,8 @@
 """`sprm-run --doctor`: what this machine has, and which back ends it can run."""
 
 import platform
-import re
 from collections.abc import Callable
 from importlib.metadata import PackageNotFoundError, version
-from pathlib import Path
 
 from sprmamba_plugins.driver import gpu
 from sprmamba_plugins.host import usable_instruction_sets
@@ -13,7 +11,7 @@ from sprmamba_plugins.nvrtc import nvrtc_version
 from sprmamba_runtime import __version__, backends
 from sprmamba_runtime.backends.onnx_session import import_onnxruntime
 from sprmamba_runtime.backends.trt.builder import import_tensorrt
-from sprmamba_runtime.cores import usable_cores
+from sprmamba_runtime.cores import processor_name, usable_cores
 from sprmamba_runtime.errors import BackendUnavailableError
 
 _FACTS: dict[str, Callable[[], str]] = {
@@ -21,7 +19,7 @@ _FACTS: dict[str, Callable[[], str]] = {
     "System": lambda: (
         f"{platform.system()} {platform.machine()}, Python {platform.python_version()}"
     ),
-    "CPU": lambda: _processor(),
+    "CPU": lambda: f"{processor_name()}, {usable_cores()} cores",
     "CPU kernel": lambda: usable_instruction_sets()[-1],
     "Driver": lambda: f"for CUDA {gpu().cuda_version}",
     "GPU": lambda: f"{gpu().name} ({gpu().arch})",
@@ -31,12 +29,6 @@ _FACTS: dict[str, Callable[[], str]] = {
     "ONNX Runtime": lambda: f"{(m := import_onnxruntime()).__version__} ({m.get_device()})",
     "PyAV": lambda: version("av"),
 }
-
-
-def _processor() -> str:
-    info = Path("/proc/cpuinfo")
-    names = re.findall(r"model name\s*: (.*)", info.read_text()) if info.exists() else []
-    return f"{names[0] if names else platform.machine()}, {usable_cores()} cores"
 
 
 def facts() -> dict[str, str | None]:

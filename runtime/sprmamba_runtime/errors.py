@@ -13,6 +13,12 @@ class TruncatedVideoError(SprmError):
     """The file stops early. Raised after all the samples that it holds have been yielded."""
 
 
+def explained(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)
+
+
 def listed(names: list[str]) -> str:
     """The first few, for a message."""
     return ", ".join(names[:5]) + f" and {len(names) - 5} more" * (len(names) > 5)

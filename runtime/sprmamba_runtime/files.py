@@ -1,11 +1,13 @@
 """Writing a file so that nothing is lost or left half-written."""
 
+import fcntl
 import hashlib
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, Any
 
 from sprmamba_runtime.errors import SprmError
 
@@ -14,6 +16,7 @@ VIDEO_SUFFIX = re.compile(
     r"|3gp|dv|h?26[45]|hevc|mjpe?g|ivf|nut|y4m)",
     re.IGNORECASE,
 )
+RECORDS = ".sprm"  # the folder that marks an archive's results
 _BLOCKS, _BLOCK_BYTES = 16, 1 << 16
 
 
@@ -56,6 +59,14 @@ def new_file(path: Path, overwrite: bool) -> Iterator[Path]:
         raise SprmError(f"cannot write {path}: {error.strerror or error}") from error
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def lock(file: IO[Any], if_taken: str) -> None:
+    """Keep other runs out until the file is closed, or raise with that message."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise SprmError(if_taken) from None
 
 
 def fingerprint(path: Path) -> str:

@@ -37,6 +37,11 @@ class Prediction:
     confidence: float  # its probability
     probabilities: Floats  # in the order of Recognizer.labels; the caller's to keep
 
+    @classmethod
+    def of(cls, labels: tuple[str, ...], probabilities: Floats) -> "Prediction":
+        best = int(probabilities.argmax())
+        return cls(labels[best], float(probabilities[best]), probabilities)
+
 
 @dataclass(frozen=True)
 class Run(Iterator[tuple[float, Prediction]]):
@@ -188,8 +193,7 @@ class Recognizer:
             raise truncated
 
     def _prediction(self, probabilities: Floats) -> Prediction:
-        best = int(probabilities.argmax())
-        return Prediction(self.labels[best], float(probabilities[best]), probabilities)
+        return Prediction.of(self.labels, probabilities)
 
     def _require_backbone(self) -> None:
         self.bundle.require_backbone()

@@ -17,9 +17,8 @@ if TYPE_CHECKING:
 
 LARGEST_ERROR = 1e-4  # of FP32
 LIVE_CONTEXT = 5  # of the stored live outputs
-LEAST_SIMILARITY = (
-    0.99  # of FP16 and INT8: the mean cosine of features, and the share of equal phases
-)
+# Of FP16 and INT8: the mean cosine of features, and the share of equal phases.
+LEAST_SIMILARITY = 0.99
 
 
 @dataclass(frozen=True)

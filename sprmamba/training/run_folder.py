@@ -1,6 +1,5 @@
 """A run's folder: its curves and scores, and the state from which it resumes."""
 
-import fcntl
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ from safetensors.torch import save
 from sprmamba.training.loop import Epoch, Trainer
 from sprmamba_runtime.card import damaged, seal, unsealed
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.files import new_file
+from sprmamba_runtime.files import lock, new_file
 
 FORMAT_VERSION = 1
 _RECORD, _STATES, BEST = "run.json", ("backbone.state", "temporal.state"), "best.safetensors"
@@ -29,10 +28,7 @@ class RunFolder:
     def locked(self) -> Iterator[None]:
         self.path.mkdir(parents=True, exist_ok=True)
         with (self.path / ".lock").open("a") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise SprmError(f"another sprm-train is using {self.path}") from None
+            lock(file, f"another sprm-train is using {self.path}")
             yield
 
     def begin(self, settings: dict[str, Any], overwrite: bool) -> None:

@@ -12,12 +12,7 @@ import pytest
 from sprmamba_runtime import SprmError
 from sprmamba_runtime.archive.cluster import plan_slots
 from tests.archive.recordings import contents, mixed_archive
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+from tests.live.rig import free_port
 
 
 @pytest.fixture

@@ -9,9 +9,8 @@ from itertools import pairwise
 from pathlib import Path
 
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.files import has_video_suffix
+from sprmamba_runtime.files import RECORDS, has_video_suffix
 
-RECORDS = ".sprm"  # the folder that marks an archive's results
 OVERLAY = ".overlay.mp4"
 
 # Besides the usual ones: features, bare streams and rarer containers.

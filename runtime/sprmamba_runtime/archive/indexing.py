@@ -18,7 +18,7 @@ from sprmamba_runtime.archive.table import write_table
 from sprmamba_runtime.archive.work import FEATURES, REPORT, Job, Outcome, Settings
 from sprmamba_runtime.archive.workers import Assignment, LocalPool, Pool
 from sprmamba_runtime.bundle import Bundle
-from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime.errors import SprmError, explained
 from sprmamba_runtime.files import fingerprint
 from sprmamba_runtime.labels import Track
 from sprmamba_runtime.recognizer import Progress, holds_features
@@ -110,7 +110,7 @@ class Indexing:
             try:
                 self._plan(case, names[case.key], truth.get(case.key))
             except (SprmError, OSError) as error:
-                self._errors[case.key] = _explained(error)
+                self._errors[case.key] = explained(error)
         return len(self._tasks), len(self._listing.cases) - len(self._tasks) - len(self._errors)
 
     def _plan(self, case: Case, name: str, truth: Track | None) -> None:
@@ -173,7 +173,7 @@ class Indexing:
                 try:
                     self._store(self._tasks[job.title], outcome)
                 except (SprmError, OSError) as error:
-                    outcome.errors.append(_explained(error))
+                    outcome.errors.append(explained(error))
                 if outcome.errors:
                     self._errors[job.title] = "; ".join(outcome.errors)
                 yield self._entry(job.title)
@@ -237,10 +237,6 @@ def _change(record: Record, sources: list[str], input_fps: float | None) -> str 
     if record.summary and record.summary.lacks_timestamps and record.input_fps != input_fps:
         return "another --input-fps"
     return None
-
-
-def _explained(error: SprmError | OSError) -> str:
-    return f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else str(error)
 
 
 class _Meter:

@@ -4,7 +4,6 @@ A record is stored before its files are moved into place, so whenever a run is k
 either vouched for or absent.
 """
 
-import fcntl
 import hashlib
 import os
 import shutil
@@ -14,11 +13,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sprmamba_runtime.archive.cases import RECORDS
 from sprmamba_runtime.archive.work import FEATURES
 from sprmamba_runtime.card import seal, unsealed
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.files import check_parent, check_writable, fingerprint
+from sprmamba_runtime.files import RECORDS, check_parent, check_writable, fingerprint, lock
 from sprmamba_runtime.report.case import Summary
 from sprmamba_runtime.segments import Segment
 
@@ -62,11 +60,8 @@ class Ledger:
         """For one run at a time. What a killed run left half-made is removed."""
         check_parent(folder / RECORDS)
         (folder / RECORDS / "cases").mkdir(parents=True, exist_ok=True)
-        with (folder / RECORDS / "lock").open("a") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise SprmError(f"another run is writing to {folder}; wait for it to end") from None
+        with (folder / RECORDS / "lock").open("a") as file:
+            lock(file, f"another run is writing to {folder}; wait for it to end")
             ledger = cls(folder, overwrite)
             shutil.rmtree(ledger.scratch, ignore_errors=True)
             ledger.scratch.mkdir(exist_ok=True)

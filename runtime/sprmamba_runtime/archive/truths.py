@@ -7,8 +7,7 @@ from pathlib import Path, PurePosixPath
 from sprmamba_runtime.archive.cases import Case
 from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.labels import Track, case_key, read_cases
-
-_LABEL_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".jsonl")
+from sprmamba_runtime.labels.cases import LABEL_SUFFIXES
 
 
 def match_truth(path: Path, cases: Sequence[Case]) -> dict[str, Track]:
@@ -18,7 +17,7 @@ def match_truth(path: Path, cases: Sequence[Case]) -> dict[str, Track]:
     def tracks(place: Path) -> dict[str, tuple[str, Track]]:
         if place not in read:
             has_labels = not place.is_dir() or any(
-                file.suffix.lower() in _LABEL_SUFFIXES for file in place.iterdir()
+                file.suffix.lower() in LABEL_SUFFIXES for file in place.iterdir()
             )
             read[place] = read_cases(place) if has_labels else {}
         return read[place]

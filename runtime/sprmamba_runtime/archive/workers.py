@@ -71,8 +71,7 @@ class Worker:
 class LocalPool:
     def __init__(self, assignment: Assignment) -> None:
         self._worker, self._stop = Worker(assignment), threading.Event()
-        cores = usable_cores() or 1
-        threads = assignment.settings.files.jobs or default_threads(cores)
+        threads = assignment.settings.files.jobs or default_threads(usable_cores())
         self._threads = ThreadPoolExecutor(threads, thread_name_prefix="sprm-case")
 
     def run(self, jobs: Sequence[Job], share: Share) -> Outcomes:

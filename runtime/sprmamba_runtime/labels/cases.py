@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.files import VIDEO_SUFFIX
+from sprmamba_runtime.files import RECORDS, VIDEO_SUFFIX
 from sprmamba_runtime.labels.forms import read_table
 from sprmamba_runtime.labels.json_forms import read_label_studio, read_results
 from sprmamba_runtime.labels.table import heading, role_of
@@ -20,6 +20,7 @@ _READERS = {
     ".json": read_label_studio,
     ".jsonl": read_results,
 }
+LABEL_SUFFIXES = tuple(_READERS)
 _NOT_LABELS = {"mapping", "readme", "license", "licence"}
 _EXTENSION = rf"(?:\.(?:txt|csv|tsv|jsonl?|npy)|{VIDEO_SUFFIX.pattern})$"
 # What the public data sets add to a video's name.
@@ -48,9 +49,9 @@ def read_cases(path: Path) -> dict[str, tuple[str, Track]]:
     if not path.exists():
         raise SprmError(f"there is no file or folder at {path}")
     files = [path]
-    if (path / ".sprm").is_dir():  # an archive's results, beside its index and other files
+    if (path / RECORDS).is_dir():  # an archive's results, beside its index and other files
         files = sorted(file for kind in ("csv", "jsonl") for file in path.glob(f"**/[!.]*.{kind}"))
-        files = [f for f in files if f != path / "index.csv" and path / ".sprm" not in f.parents]
+        files = [f for f in files if f != path / "index.csv" and path / RECORDS not in f.parents]
     elif path.is_dir():
         files = [
             file

@@ -1,13 +1,13 @@
 """A file that grows by whole records, so that a crash or a full disk leaves none half-written."""
 
 import errno
-import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime.files import lock
 
 
 class AppendFile:
@@ -19,13 +19,12 @@ class AppendFile:
         with self._writing():
             path.parent.mkdir(parents=True, exist_ok=True)
             self._file = os.fdopen(os.open(path, flags, mode), "r+b", buffering=0)
+            taken = f"another run is using {path}; stop it, or choose other names for this one"
             try:
-                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+                lock(self._file, taken)
+            except SprmError:
                 self._file.close()
-                raise SprmError(
-                    f"another run is using {path}; stop it, or choose other names for this one"
-                ) from None
+                raise
 
     @property
     def size(self) -> int:

@@ -129,8 +129,7 @@ class CaseFiles:
         self._journal.close(keep_journal and not self._is_first)
 
     def prediction(self, entry: Entry) -> Prediction:
-        best, labels = int(entry.probabilities.argmax()), self._bundle.card.labels
-        return Prediction(labels[best], float(entry.probabilities[best]), entry.probabilities)
+        return Prediction.of(self._bundle.card.labels, entry.probabilities)
 
     def _row(self, entry: Entry) -> bytes:
         self._write(entry.time_s, self.prediction(entry))
