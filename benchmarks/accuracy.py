@@ -88,7 +88,7 @@ def compare(name, folder):
 
     results = {"true_switches": score(lambda e: e.labels)["switches"]}
     if name == "50salads":
-        results["largest_score"] = score(lambda e: e.features().argmax(1))
+        results["largest_score"] = score(lambda e: e.read().argmax(1))
     results["per_frame"] = score(per_frame_model(features, labels, len(names), val))
     settings = Settings(len(names), features.shape[1])
     results["sprmamba"] = trained(partial(new_model, settings, features), epochs)

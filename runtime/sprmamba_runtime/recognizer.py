@@ -68,7 +68,6 @@ def _rows(expected: int | None, chunks: Chunks, progress: Progress) -> Rows:
 
 def _kept(rows: Rows, keep: Keep | None) -> Rows:
     for time_s, vector in rows:
-        vector = checked(vector, len(vector))
         if keep:
             keep(time_s, vector)
         yield time_s, vector
@@ -158,6 +157,8 @@ class Recognizer:
             take = direct.step_frames if direct else self.pipeline.encode
             chunks = ((times, take(frames)) for times, frames in video.batches(self.pipeline.batch))
             rows = _rows(video.expected_samples, chunks, progress)
+            if not direct:
+                rows = ((time_s, checked(vector, len(vector))) for time_s, vector in rows)
             starts_s, lacks_timestamps = video.starts_s, video.lacks_timestamps
         if sequence:
             rows = self._in_one_pass(sequence, _kept(rows, keep_features), path)

@@ -39,7 +39,7 @@ def per_frame_model(
 
         optimiser.step(loss)  # type: ignore[no-untyped-call]
         matrix, offset = (weight * scale).detach(), (bias - weight @ (mean * scale)).detach()
-        return lambda e: F.linear(torch.tensor(e.features()), matrix, offset).argmax(-1).numpy()
+        return lambda e: F.linear(torch.tensor(e.read()), matrix, offset).argmax(-1).numpy()
 
     return max(
         map(fit, (1, 1e-2, 1e-4)),

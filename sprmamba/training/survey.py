@@ -11,7 +11,6 @@ import numpy as np
 from sprmamba.training.cache import Cache, Frames
 from sprmamba.training.dataset import SPLITS, Case, Dataset, refuse
 from sprmamba.training.team import Team
-from sprmamba_runtime.arrays import Floats
 from sprmamba_runtime.console import progress_bar
 from sprmamba_runtime.errors import SprmError, listed
 from sprmamba_runtime.features import FeatureFile
@@ -35,8 +34,9 @@ class Surveyed:
     content: str  # the same for two copies of a case
 
 
-def read_features(path: Path) -> Floats:
-    return np.asarray(np.load(path, mmap_mode="r").T, np.float32)
+def read_features(path: Path) -> np.ndarray:
+    """(T, D), mapped in the file's own type."""
+    return np.asarray(np.load(path, mmap_mode="r").T)
 
 
 def feature_size(dataset: Dataset) -> int:
@@ -65,7 +65,7 @@ def survey(
         frames, fps = None, input_fps
         if dataset.kind == "features":
             seconds = np.arange(sum(1 for _ in FeatureFile(case.path, size).vectors()))
-            samples: np.ndarray = read_features(case.path)
+            samples: np.ndarray = np.asarray(read_features(case.path), np.float32)
         else:
             frames = cache.frames(case.path, recipe, input_fps)
             seconds, samples = frames.seconds, frames.pixels

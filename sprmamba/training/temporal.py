@@ -22,8 +22,12 @@ _SAMPLE_FRAMES = 30_000  # enough for means, deviations and a linear model
 
 class Example(NamedTuple):
     name: str
-    features: Callable[[], Floats]  # (T, D), read when needed so that memory stays bounded
+    features: Callable[[], np.ndarray]  # (T, D), opened when needed so that memory stays bounded
     labels: Indices
+
+    def read(self, rows: slice | Indices = slice(None)) -> Floats:
+        """Only these rows are converted, whatever type the file has."""
+        return np.asarray(self.features()[rows], np.float32)
 
 
 def accuracy(predicted: Indices, labels: Indices) -> float:
@@ -34,7 +38,7 @@ def sample(examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
     """Features and labels of frames spread evenly over the cases."""
     step = 1 + sum(len(example.labels) for example in examples) // _SAMPLE_FRAMES
     kept = [np.flatnonzero(example.labels != UNLABELLED)[::step] for example in examples]
-    parts = [(e.features()[rows], e.labels[rows]) for e, rows in zip(examples, kept, strict=True)]
+    parts = [(e.read(rows), e.labels[rows]) for e, rows in zip(examples, kept, strict=True)]
     features, labels = (torch.from_numpy(np.concatenate(p)) for p in zip(*parts, strict=True))
     return features, labels
 
@@ -128,7 +132,7 @@ class TemporalTask:
             source, rows = (
                 others[rng.integers(len(others))] if swap else (example, slice(start, end))
             )
-            parts.append((source.features()[rows], source.labels[rows]))
+            parts.append((source.read(rows), source.labels[rows]))
         features, labels = map(np.concatenate, zip(*parts, strict=True))
         seconds = self._augmentation.replay(labels, rng)
         return torch.from_numpy(features[seconds]), torch.from_numpy(labels[seconds])
@@ -136,7 +140,7 @@ class TemporalTask:
     @torch.no_grad()
     def predict(self, example: Example) -> Indices:
         """In FP32, as the exported model runs."""
-        features = torch.tensor(example.features(), device=self._team.device)
+        features = torch.tensor(example.read(), device=self._team.device)
         phases: Indices = self.fast(features[None])[-1, 0].argmax(-1).cpu().numpy()
         return phases
 

@@ -65,23 +65,26 @@ class CaseFiles:
     def path(self) -> Path | None:
         return self._rows.path if self._rows else None
 
-    def recover(self) -> tuple[str, Entry] | None:
-        """The unfinished case and its last entry, with its rows made whole, if it can carry on."""
-        heading, last = self._journal.heading(), None
+    def recover(self) -> tuple[str, int, Entry] | None:
+        """The unfinished case, its number of entries and the last of them, if it can carry on.
+
+        Its rows are made whole.
+        """
+        heading, mended = self._journal.heading(), None
         if heading and heading.fingerprint == self._fingerprint(heading.case):
             self._rows = AppendFile(self._folder / heading.rows)
-            last = self._mend(self._rows)
+            mended = self._mend(self._rows)
             why = f"{self._rows.path} does not match its journal"
         else:
             why = "the machine has restarted, or the input, model or format has changed"
-        if heading and last:
-            return heading.case, last
+        if heading and mended:
+            return heading.case, *mended
         if heading:
             _log.warning("The unfinished case %s is not carried on: %s.", heading.case, why)
         self.end()
         return None
 
-    def _mend(self, rows: AppendFile) -> Entry | None:
+    def _mend(self, rows: AppendFile) -> tuple[int, Entry] | None:
         size, offset, entries, last = rows.size, 0, 0, None
         for last in self._journal.entries():
             text = self._row(last) if entries else self._header + self._row(last)
@@ -93,7 +96,7 @@ class CaseFiles:
         if size > offset:
             return None
         self._journal.keep(entries)
-        return last
+        return (entries, last) if last else None
 
     def entries(self) -> Iterator[Entry]:
         return self._journal.entries()

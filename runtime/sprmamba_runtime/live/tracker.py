@@ -171,14 +171,13 @@ class Tracker:
     def _recover(self, files: CaseFiles) -> None:
         if not (found := files.recover()):
             return
-        name, last = found
+        name, entries, last = found
         self._case = case = self._new_case(name, Moment(last.at, RECORDING, last.second))
         case.time_s = last.time_s
         if self._is_over(case, self._clock(), last.time_s):
             self._end_case("gap")
             return
         # A model with a window has forgotten all that came before the window.
-        entries = sum(1 for _ in files.entries())
         forgotten = 0 if self._recognizer.bundle.causal else entries - self._settings.context
         for number, entry in enumerate(files.entries()):
             if number >= forgotten:
