@@ -21,13 +21,15 @@ from sprmamba.training.cache import Cache
 from sprmamba.training.dataset import SPLITS, find_dataset
 from sprmamba.training.loop import Schedule, Trainer
 from sprmamba.training.options import DataOptions, FitOptions
+from sprmamba.training.process_group import ProcessGroup
 from sprmamba.training.survey import read_features, survey
-from sprmamba.training.team import Team
 from sprmamba.training.temporal import Augmentation, Example, TemporalTask, new_model, sample
-from sprmamba_runtime.label_options import LabelOptions
-from sprmamba_runtime.labels import read_cases, read_mapping, read_truth
-from sprmamba_runtime.recipe import Recipe
-from sprmamba_runtime.scoring.summary import Case, summarise
+from sprmamba_runtime.labels.cases import read_cases
+from sprmamba_runtime.labels.mapping import read_mapping
+from sprmamba_runtime.labels.settings import LabelSettings
+from sprmamba_runtime.labels.truth import read_truth
+from sprmamba_runtime.scoring.summary import ScoredCase, summarise
+from sprmamba_runtime.video.recipe import Recipe
 
 RATE = 2e-3
 PLANS = {"50salads": (24, 2, range(2)), "simulated": (12, 1, range(1))}  # epochs, batch, seeds
@@ -43,7 +45,7 @@ def simulate(labels, folder):
     shutil.copytree(labels, folder)
     (folder / "features").mkdir()
     for name, track in read_cases(labels / "groundTruth").values():
-        truth = read_truth(track, int(track.ends[-1]), names, LabelOptions())
+        truth = read_truth(track, int(track.ends[-1]), names, LabelSettings())
         shown = np.array([names.index(label) for label in truth])
         for start in rng.integers(len(shown), size=len(shown) // 80):
             shown[start : start + rng.geometric(1 / 8)] = rng.integers(len(names))
@@ -55,9 +57,9 @@ def simulate(labels, folder):
 
 
 def compare(name, folder):
-    (epochs, batch, seeds), team, options = PLANS[name], Team(), LabelOptions()
+    (epochs, batch, seeds), group, options = PLANS[name], ProcessGroup(), LabelSettings()
     dataset = find_dataset(folder, DataOptions(), options, 0)
-    cases = survey(dataset, options, Recipe(), None, Cache(folder), team)
+    cases = survey(dataset, options, Recipe(), None, Cache(folder), group)
     train, val, test = (
         [
             Example(c.case.name, partial(read_features, c.case.path), c.labels)
@@ -69,7 +71,7 @@ def compare(name, folder):
     names, (features, labels) = dataset.phases.names, sample(train)
 
     def score(predict):
-        record = summarise([Case(e.name, e.labels, predict(e)) for e in test], names)
+        record = summarise([ScoredCase(e.name, e.labels, predict(e)) for e in test], names)
         means = {key: record[key]["mean"] for key in ("accuracy", "jaccard", "edit", "f1@50")}
         pooled, switches = record["pooled"]["accuracy"], record["switches"]["predicted"]
         return {**means, "pooled_accuracy": pooled, "switches": switches}
@@ -79,7 +81,7 @@ def compare(name, folder):
         for seed in seeds:
             torch.manual_seed(seed)
             varied = Augmentation(FitOptions.pace, FitOptions.splice, FitOptions.noise)
-            task = TemporalTask(make(seed), train, val, varied, team, batch)
+            task = TemporalTask(make(seed), train, val, varied, group, batch)
             for epoch in Trainer(task, Schedule(epochs, RATE, seed=seed)).epochs():
                 print(epoch, file=sys.stderr)
             runs.append(score(task.predict))

@@ -13,14 +13,14 @@ import numpy as np
 
 from benchmarks.harness import save
 from sprmamba_runtime import Debouncer
-from sprmamba_runtime.label_options import LabelOptions
+from sprmamba_runtime.labels.settings import LabelSettings
 from sprmamba_runtime.scoring.pairing import read_pairs
 
 LEADS = (1, 3, 5, 10, 15, 20, 30, 60)
 
 
 def read_cases(folder):
-    cases, _ = read_pairs(folder / "tmrnet-predictions", folder / "groundTruth", LabelOptions())
+    cases, _ = read_pairs(folder / "tmrnet-predictions", folder / "groundTruth", LabelSettings())
     return [(said.tolist(), truth.tolist()) for truth, said in (case.labelled() for case in cases)]
 
 

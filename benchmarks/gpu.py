@@ -12,12 +12,12 @@ from benchmarks.harness import save, seconds
 from sprmamba.model import Settings
 from sprmamba_export.build import build_bundle
 from sprmamba_export.torch_gpu import TorchGpuEncoder, open_torch_recognizer
-from sprmamba_plugins.driver import Mirror, Queue, gpu
+from sprmamba_plugins.driver import CudaStream, HostDeviceBuffer, gpu
 from sprmamba_plugins.launch import FusedStepLauncher, state_handle
 from sprmamba_runtime import Recognizer, backends
 from sprmamba_runtime.bundle import Bundle
 from sprmamba_runtime.errors import BackendUnavailableError
-from sprmamba_runtime.recipe import Recipe
+from sprmamba_runtime.video.recipe import Recipe
 from tests.models import random_checkpoint
 
 FULL_RINGS = 64 * 256  # steps after which attention costs the most
@@ -43,7 +43,7 @@ def latencies_ms(call, repeats=1000):
 
 
 def fused_step_ms(bundle, cases):
-    sizes, queue, launch = bundle.sizes, Queue(), FusedStepLauncher(bundle.sizes)
+    sizes, queue, launch = bundle.sizes, CudaStream(), FusedStepLauncher(bundle.sizes)
     states = [queue.zeros(4 * sizes.state_floats) for _ in range(cases)]
     buffers = [
         queue.constant(bundle.packed_weights()),
@@ -72,7 +72,7 @@ def pytorch_graph_step_ms(model):
 
 def backbone_frames_per_s(bundle, checkpoint, batch):
     """PyTorch's backbone, with the upload of its frames."""
-    queue, frames = Queue(), Mirror((batch, 224, 224, 3), np.uint8)
+    queue, frames = CudaStream(), HostDeviceBuffer((batch, 224, 224, 3), np.uint8)
     features = queue.zeros(4 * batch * bundle.sizes.feature_size)
     queue.upload(frames)
     encoder = TorchGpuEncoder(checkpoint.backbone, bundle, queue)

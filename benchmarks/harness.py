@@ -9,7 +9,7 @@ import time
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-from sprmamba_runtime.cores import processor_name, usable_cores
+from sprmamba_runtime._util.cores import processor_name, usable_cores
 
 RESULTS = Path(__file__).with_name("results")
 PACKAGES = ("sprmamba", "torch", "onnxruntime", "openvino", "av", "numpy", "opencv-python-headless")

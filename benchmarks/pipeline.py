@@ -19,8 +19,8 @@ from benchmarks.harness import median_ms, run_command, save, seconds
 from sprmamba.checkpoint import Checkpoint
 from sprmamba_export.reference import synthetic_features
 from sprmamba_runtime import Recognizer, sample_frames
+from sprmamba_runtime.backends.self_test import mean_cosine
 from sprmamba_runtime.bundle import BACKBONE_GRAPH
-from sprmamba_runtime.self_test import mean_cosine
 
 ROUNDS = 5
 

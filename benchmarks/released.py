@@ -18,7 +18,7 @@ from sprmamba.importing import import_released
 from sprmamba_export.build import build_bundle
 from sprmamba_export.reference import reference_probabilities, synthetic_features
 from sprmamba_runtime import Recognizer
-from sprmamba_runtime.recipe import PRESETS
+from sprmamba_runtime.video.recipe import PRESETS
 
 STEADY_CONTEXT = 256  # keeps three hours of live updates to a few minutes
 

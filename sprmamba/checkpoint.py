@@ -14,11 +14,12 @@ from torch import Tensor, nn
 
 from sprmamba.model import Settings, TemporalModel
 from sprmamba.model.backbone import Backbone
+from sprmamba_runtime._util.files import new_file
+from sprmamba_runtime._util.sealed import damaged, seal, unsealed
 from sprmamba_runtime.bundle import Bundle
-from sprmamba_runtime.card import ModelCard, damaged, seal, unsealed
+from sprmamba_runtime.bundle.card import ModelCard
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.files import new_file
-from sprmamba_runtime.recipe import Recipe
+from sprmamba_runtime.video.recipe import Recipe
 
 FORMAT_VERSION = 1
 _RECORD = "sprmamba"  # the key in the file's metadata

@@ -12,9 +12,9 @@ from sprmamba.checkpoint import Checkpoint, check_weights, load_weights, new_bac
 from sprmamba.model import Settings, TemporalModel
 from sprmamba.model.backbone import Backbone
 from sprmamba.weight_files import read_state_dict
-from sprmamba_runtime.card import ModelCard
+from sprmamba_runtime.bundle.card import ModelCard
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.recipe import Recipe
+from sprmamba_runtime.video.recipe import Recipe
 
 _log = logging.getLogger(__name__)
 

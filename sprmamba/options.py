@@ -47,7 +47,7 @@ class RecipeOptions:
     std: Annotated[str | None, typer.Option(metavar="R,G,B", help="Likewise.")] = None
 
     def changes(self) -> dict[str, Any]:
-        from sprmamba_runtime.recipe import parse_changes
+        from sprmamba_runtime.video.recipe import parse_changes
 
         return parse_changes(**asdict(self))
 

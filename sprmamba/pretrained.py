@@ -8,7 +8,7 @@ from sprmamba.checkpoint import load_weights, new_backbone
 from sprmamba.model.backbone import Backbone
 from sprmamba.weight_files import read_state_dict
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.recipe import Recipe
+from sprmamba_runtime.video.recipe import Recipe
 
 _log = logging.getLogger(__name__)
 

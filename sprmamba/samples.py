@@ -8,13 +8,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from sprmamba_runtime.arrays import Pixels
+from sprmamba_runtime._util.arrays import Pixels
+from sprmamba_runtime._util.files import has_video_suffix
+from sprmamba_runtime._util.prefetch import prefetch
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.files import has_video_suffix
-from sprmamba_runtime.prefetch import prefetch
-from sprmamba_runtime.recipe import Recipe
-from sprmamba_runtime.video import Video
-from sprmamba_runtime.video.source import LARGEST_PICTURE
+from sprmamba_runtime.video.recipe import LARGEST_PICTURE, Recipe
 
 _PICTURES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 
@@ -42,6 +40,8 @@ def read_samples(
     source: Path, recipe: Recipe, fps: float | None = None
 ) -> Iterator[tuple[int, Pixels]]:
     if not source.is_dir():
+        from sprmamba_runtime.video.reader import Video  # only videos need PyAV
+
         return ((round(f.time_s), f.rgb) for f in Video(source, fps, recipe).frames())
     files, rate = pictures_in(source), fps or 1
     seconds = range(math.floor((len(files) - 1) / rate + 1e-6) + 1)

@@ -43,7 +43,7 @@ def shared_data():
 
 @pytest.fixture(scope="session")
 def checkpoint():
-    """Small and awkwardly sized, with spread weights and a tiny random backbone."""
+    """Small and awkwardly sized, with random weights and a tiny random backbone."""
     pytest.importorskip("torch")
     from tests.models import small_checkpoint
 

@@ -1,4 +1,4 @@
-"""Small models with spread weights. Run as a module, it builds the test bundle in a folder."""
+"""Small models with random weights. Run as a module, it builds the test bundle in a folder."""
 
 import sys
 from dataclasses import asdict, replace
@@ -8,12 +8,12 @@ import numpy as np
 import torch
 
 from sprmamba.checkpoint import Checkpoint, new_backbone
-from sprmamba.model import Settings, TemporalModel, selective_scan, spread_weights
+from sprmamba.model import Settings, TemporalModel, randomise_weights, selective_scan
 from sprmamba_export.step_graph import state_inputs
 from sprmamba_plugins.layout import StepSizes, pack_weights
 from sprmamba_plugins.state_moves import StateMoves
-from sprmamba_runtime.card import ModelCard
-from sprmamba_runtime.recipe import Recipe
+from sprmamba_runtime.bundle.card import ModelCard
+from sprmamba_runtime.video.recipe import Recipe
 
 # No size is a multiple of a vector, and every ring wraps several times within 200 frames.
 SMALL = Settings(
@@ -39,8 +39,8 @@ RELEASED = replace(
 LABELS = ("start", "=1+1", 'a, "b"', "Präparation", "end")
 
 
-def spread_model(settings=SMALL, seed=0, **changes):
-    model = spread_weights(TemporalModel(replace(settings, **changes)), seed).eval()
+def random_model(settings=SMALL, seed=0, **changes):
+    model = randomise_weights(TemporalModel(replace(settings, **changes)), seed).eval()
     generator = torch.Generator().manual_seed(seed)
     model.feature_mean.normal_(0, 0.1, generator=generator)
     model.feature_scale.uniform_(0.5, 2, generator=generator)
@@ -81,7 +81,7 @@ def scan_case(batch, length, channels, states, heads, decays, dtype=torch.float3
 
 def state_moves(frame):
     """The small model's plan, with a random state at that frame and random tensors."""
-    model, rng = spread_model(), np.random.default_rng(frame)
+    model, rng = random_model(), np.random.default_rng(frame)
     shapes = {name: part.shape for name, part in state_inputs(model.new_state().read()).items()}
     moves = StateMoves(kernel_inputs(model)[0], shapes)
     state, tensors = (rng.random(n, np.float32) for n in (moves.state_floats, moves.tensor_floats))
@@ -105,7 +105,7 @@ def random_checkpoint(architecture, recipe, settings):
             buffer.uniform_(0.3, 1)
         elif name.endswith("running_mean"):
             buffer.normal_(0, 0.1)
-    model = spread_model(settings, feature_size=backbone.feature_size)
+    model = random_model(settings, feature_size=backbone.feature_size)
     labels = (*LABELS, *map(str, range(settings.phases)))[: settings.phases]
     return Checkpoint(ModelCard(labels, recipe, "untrained"), model, backbone)
 

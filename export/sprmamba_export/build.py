@@ -19,7 +19,7 @@ from sprmamba_export.reference import make_self_test
 from sprmamba_export.sequence_graph import sequence_graph
 from sprmamba_export.step_graph import step_graph
 from sprmamba_runtime import __version__, bundle
-from sprmamba_runtime.backends.onnx_session import import_onnxruntime
+from sprmamba_runtime.backends.cpu.session import import_onnxruntime
 from sprmamba_runtime.errors import SprmError
 
 _log = logging.getLogger(__name__)

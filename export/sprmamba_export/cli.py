@@ -15,10 +15,10 @@ from sprmamba.options import (
     print_next,
     require_export_extra,
 )
-from sprmamba_runtime.console import new_app, run_app
+from sprmamba_runtime._util.files import check_writable
+from sprmamba_runtime.cli.console import new_app, run_app
+from sprmamba_runtime.cli.options import grouped
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.files import check_writable
-from sprmamba_runtime.options import grouped
 
 app = new_app()
 
@@ -184,8 +184,8 @@ def verify(
 ) -> None:
     """Check a bundle's files, and its answers on this machine against PyTorch's."""
     from sprmamba_export.parity import check_backends, format_report
+    from sprmamba_runtime.backends.self_test import SelfTest
     from sprmamba_runtime.bundle import SELF_TEST, Bundle
-    from sprmamba_runtime.self_test import SelfTest
 
     if checkpoint and not video:
         raise SprmError("--checkpoint is used only with --video")

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from sprmamba_runtime._util.files import check_parent, scratch_name
 from sprmamba_runtime.bundle import FILES, MANIFEST, WEIGHTS
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.files import check_parent, scratch_name
 
 
 def check_destination(folder: Path, overwrite: bool) -> None:

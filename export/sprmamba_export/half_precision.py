@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from sprmamba.model.backbone import Backbone
 from sprmamba_export.graphs import with_nodes
-from sprmamba_runtime.arrays import Pixels
+from sprmamba_runtime._util.arrays import Pixels
 from sprmamba_runtime.errors import SprmError
 
 _PRODUCTS = ("Conv", "Gemm", "MatMul")  # always FP16

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from sprmamba_plugins.driver import has_gpu
 from sprmamba_runtime import backends
 from sprmamba_runtime.backends.protocols import Pipeline
+from sprmamba_runtime.backends.self_test import Check
 from sprmamba_runtime.bundle import Bundle
 from sprmamba_runtime.errors import BackendUnavailableError, SprmError
-from sprmamba_runtime.self_test import Check
 
 _log = logging.getLogger(__name__)
 

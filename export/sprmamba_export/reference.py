@@ -9,8 +9,8 @@ import torch
 from sprmamba.checkpoint import Checkpoint
 from sprmamba.model import TemporalModel
 from sprmamba.model.backbone import Backbone
-from sprmamba_runtime.arrays import Floats, Pixels
-from sprmamba_runtime.self_test import LIVE_CONTEXT, SelfTest
+from sprmamba_runtime._util.arrays import Floats, Pixels
+from sprmamba_runtime.backends.self_test import LIVE_CONTEXT, SelfTest
 
 _SELF_TEST_FRAMES = 600  # past the default model's windows and longest convolution ring
 

@@ -8,8 +8,8 @@ from sprmamba.checkpoint import Checkpoint
 from sprmamba.importing import import_released
 from sprmamba.weight_files import is_safetensors
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.labels import read_mapping
-from sprmamba_runtime.recipe import PRESETS
+from sprmamba_runtime.labels.mapping import read_mapping
+from sprmamba_runtime.video.recipe import PRESETS
 
 
 def load_checkpoint(

@@ -9,10 +9,10 @@ from torch.fx.experimental.optimization import fuse
 
 from sprmamba.checkpoint import Checkpoint
 from sprmamba.model.backbone import Backbone
-from sprmamba_plugins.driver import Queue
+from sprmamba_plugins.driver import CudaStream
 from sprmamba_runtime.backends import on_gpu
-from sprmamba_runtime.backends.cuda_encoder import cuda_sequence
-from sprmamba_runtime.backends.cuda_step import CudaStep
+from sprmamba_runtime.backends.cuda.onnx_provider import cuda_sequence
+from sprmamba_runtime.backends.cuda.step import CudaStep
 from sprmamba_runtime.backends.protocols import Enqueue
 from sprmamba_runtime.bundle import Bundle
 from sprmamba_runtime.recognizer import Recognizer
@@ -45,7 +45,7 @@ def device_tensor(address: int, shape: tuple[int, ...], typestr: str) -> Tensor:
 class TorchGpuEncoder:
     capturable = False  # it replays a graph of PyTorch's, which owns the memory of the activations
 
-    def __init__(self, backbone: Backbone, bundle: Bundle, queue: Queue) -> None:
+    def __init__(self, backbone: Backbone, bundle: Bundle, queue: CudaStream) -> None:
         self._backbone = for_inference(backbone, bundle.precision == "fp16").cuda()
         self._stream = torch.cuda.ExternalStream(queue.handle)  # type: ignore[no-untyped-call]
         self._side, self._size = bundle.card.recipe.size, bundle.sizes.feature_size

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from sprmamba.checkpoint import Checkpoint
-from sprmamba.model import Settings, TemporalModel, spread_weights
+from sprmamba.model import Settings, TemporalModel, randomise_weights
 from sprmamba.pretrained import load_backbone
-from sprmamba_runtime.card import ModelCard
-from sprmamba_runtime.recipe import Recipe
+from sprmamba_runtime.bundle.card import ModelCard
+from sprmamba_runtime.video.recipe import Recipe
 
 
 def untrained_checkpoint(backbone_source: str | None, seed: int) -> Checkpoint:
@@ -15,4 +15,4 @@ def untrained_checkpoint(backbone_source: str | None, seed: int) -> Checkpoint:
     # The labels carry the warning into every file that holds them.
     labels = tuple(f"untrained{i}" for i in range(settings.phases))
     card = ModelCard(labels, recipe, "untrained", backbone_source and Path(backbone_source).name)
-    return Checkpoint(card, spread_weights(TemporalModel(settings), seed), backbone)
+    return Checkpoint(card, randomise_weights(TemporalModel(settings), seed), backbone)

@@ -9,11 +9,10 @@ from safetensors.torch import load_file
 from sprmamba.checkpoint import Checkpoint, load_weights
 from sprmamba.model import Settings, TemporalModel
 from sprmamba_export.reference import TorchEncoder, reference_probabilities
-from sprmamba_runtime.arrays import Floats
+from sprmamba_runtime._util.arrays import Floats
+from sprmamba_runtime._util.progress import progress
 from sprmamba_runtime.backends.protocols import Encoder, Pipeline
-from sprmamba_runtime.bundle import WEIGHTS, Bundle
-from sprmamba_runtime.console import progress
-from sprmamba_runtime.self_test import (
+from sprmamba_runtime.backends.self_test import (
     Check,
     check_end_to_end,
     check_features,
@@ -21,7 +20,8 @@ from sprmamba_runtime.self_test import (
     offline,
     stepped,
 )
-from sprmamba_runtime.video import Video
+from sprmamba_runtime.bundle import WEIGHTS, Bundle
+from sprmamba_runtime.video.reader import Video
 
 _log = logging.getLogger(__name__)
 

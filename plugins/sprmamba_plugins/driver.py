@@ -120,7 +120,7 @@ def _release_with(owner: object, function: str, handle: Any) -> None:
     weakref.finalize(owner, release, call("cuCtxGetCurrent")).atexit = False
 
 
-class Memory:
+class DeviceBuffer:
     """Device memory, freed with this object."""
 
     def __init__(self, size_bytes: int) -> None:
@@ -129,7 +129,7 @@ class Memory:
         _release_with(self, "cuMemFree", self.address)
 
 
-class Mirror(Memory):
+class HostDeviceBuffer(DeviceBuffer):
     """Device memory with a twin, `host`, in pinned host memory."""
 
     def __init__(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> None:
@@ -146,7 +146,7 @@ class Mirror(Memory):
         return self.address + index * self.row_bytes
 
 
-class Queue:
+class CudaStream:
     """A CUDA stream. Work is only enqueued; `wait` finishes it."""
 
     def __init__(self) -> None:
@@ -156,28 +156,28 @@ class Queue:
     def wait(self) -> None:
         call("cuStreamSynchronize", self.handle)
 
-    def zeros(self, size_bytes: int) -> Memory:
-        memory = Memory(size_bytes)
+    def zeros(self, size_bytes: int) -> DeviceBuffer:
+        memory = DeviceBuffer(size_bytes)
         self.clear(memory)
         return memory
 
-    def clear(self, memory: Memory) -> None:
+    def clear(self, memory: DeviceBuffer) -> None:
         call("cuMemsetD8Async", memory.address, 0, memory.size_bytes, self.handle)
 
-    def constant(self, array: np.ndarray[Any, Any]) -> Memory:
+    def constant(self, array: np.ndarray[Any, Any]) -> DeviceBuffer:
         """A copy of a contiguous array on the device."""
-        memory = Memory(array.nbytes)
+        memory = DeviceBuffer(array.nbytes)
         call("cuMemcpyHtoDAsync", memory.address, array.ctypes.data, array.nbytes, self.handle)
         self.wait()
         return memory
 
-    def upload(self, mirror: Mirror, rows: int | None = None) -> None:
-        size = mirror.size_bytes if rows is None else rows * mirror.row_bytes
-        call("cuMemcpyHtoDAsync", mirror.address, mirror.host_address, size, self.handle)
+    def upload(self, buffer: HostDeviceBuffer, rows: int | None = None) -> None:
+        size = buffer.size_bytes if rows is None else rows * buffer.row_bytes
+        call("cuMemcpyHtoDAsync", buffer.address, buffer.host_address, size, self.handle)
 
-    def download(self, mirror: Mirror) -> None:
+    def download(self, buffer: HostDeviceBuffer) -> None:
         call(
-            "cuMemcpyDtoHAsync", mirror.host_address, mirror.address, mirror.size_bytes, self.handle
+            "cuMemcpyDtoHAsync", buffer.host_address, buffer.address, buffer.size_bytes, self.handle
         )
 
     def copy(self, to: int, source: int, size_bytes: int) -> None:

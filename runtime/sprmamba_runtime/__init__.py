@@ -12,13 +12,13 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 from sprmamba_runtime.errors import SprmError, TruncatedVideoError
 
 if TYPE_CHECKING:
-    from sprmamba_runtime.live.debounce import Debouncer, PhaseChange
     from sprmamba_runtime.live.session import LiveSession
     from sprmamba_runtime.live.settings import LiveSettings
     from sprmamba_runtime.live.tracker import Tracker
     from sprmamba_runtime.live.updates import Event, Row
     from sprmamba_runtime.recognizer import Prediction, Recognizer, Stream
-    from sprmamba_runtime.video import Frame, sample_frames
+    from sprmamba_runtime.results.debounce import Debouncer, PhaseChange
+    from sprmamba_runtime.video.reader import Frame, sample_frames
 
 __version__ = "0.1.0"
 __all__ = [
@@ -38,13 +38,13 @@ __all__ = [
     "sample_frames",
 ]
 _MODULES = {
-    "live.debounce": ("Debouncer", "PhaseChange"),
+    "results.debounce": ("Debouncer", "PhaseChange"),
     "live.session": ("LiveSession",),
     "live.settings": ("LiveSettings",),
     "live.tracker": ("Tracker",),
     "live.updates": ("Event", "Row"),
     "recognizer": ("Prediction", "Recognizer", "Stream"),
-    "video": ("Frame", "sample_frames"),
+    "video.reader": ("Frame", "sample_frames"),
 }
 
 

@@ -12,15 +12,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sprmamba_runtime import backends
-from sprmamba_runtime.arrays import Floats, Pixels
+from sprmamba_runtime._util.arrays import Floats, Pixels
+from sprmamba_runtime._util.defaults import DEFAULT_CONTEXT
+from sprmamba_runtime.backends.cuda.device_frames import to_host
 from sprmamba_runtime.backends.protocols import Case, Pipeline, Sequence
-from sprmamba_runtime.bundle import DEFAULT_CONTEXT, Bundle
-from sprmamba_runtime.device_frames import to_host
+from sprmamba_runtime.bundle import Bundle
+from sprmamba_runtime.bundle.features import FeatureFile, checked
 from sprmamba_runtime.errors import SprmError, TruncatedVideoError
-from sprmamba_runtime.features import FeatureFile, checked
 
 if TYPE_CHECKING:  # FFmpeg is loaded only for video files
-    from sprmamba_runtime.video import Frame, Video
+    from sprmamba_runtime.video.reader import Frame, Video
 
 _log = logging.getLogger(__name__)
 
@@ -50,6 +51,7 @@ class Run(Iterator[tuple[float, Prediction]]):
     _results: Generator[tuple[float, Prediction], None, None]
     starts_s: list[float]  # of the parts read so far, on the clock of the case
     lacks_timestamps: bool  # whether the times rest on a frame rate
+    warnings: list[str]  # about the parts read so far
 
     def __next__(self) -> tuple[float, Prediction]:
         return next(self._results)
@@ -151,6 +153,7 @@ class Recognizer:
                 self.bundle.check_length(file.length, path)
             chunks = (([time_s], vector[None]) for time_s, vector in file.samples(self.bundle))
             rows, starts_s, lacks_timestamps = _rows(file.length, chunks, progress), [0.0], False
+            warnings = []
         else:
             self._require_backbone()
             video = self._open_video(path, input_fps, later, keyframes_s)
@@ -160,12 +163,13 @@ class Recognizer:
             if not direct:
                 rows = ((time_s, checked(vector, len(vector))) for time_s, vector in rows)
             starts_s, lacks_timestamps = video.starts_s, video.lacks_timestamps
+            warnings = video.warnings
         if sequence:
             rows = self._in_one_pass(sequence, _kept(rows, keep_features), path)
         elif case and not direct:
             rows = ((time_s, case.step(vector)) for time_s, vector in _kept(rows, keep_features))
         results = ((time_s, self._prediction(probabilities)) for time_s, probabilities in rows)
-        return Run(results, starts_s, lacks_timestamps)
+        return Run(results, starts_s, lacks_timestamps, warnings)
 
     def _open_video(
         self,
@@ -174,7 +178,7 @@ class Recognizer:
         later_parts: Iterable[Path] = (),
         keyframes_s: float | None = None,
     ) -> "Video":
-        from sprmamba_runtime.video import Video
+        from sprmamba_runtime.video.reader import Video
 
         recipe, nvdec = self.bundle.card.recipe, self.pipeline.on_gpu
         return Video(path, input_fps, recipe, nvdec, list(later_parts), keyframes_s)

@@ -16,13 +16,13 @@ from sprmamba.options import DEFAULT_BACKBONE, RecipeOptions
 from sprmamba.pretrained import load_backbone
 from sprmamba.training.cache import Frames
 from sprmamba.training.options import BackboneOptions
-from sprmamba.training.team import Team
+from sprmamba.training.process_group import ProcessGroup
 from sprmamba.training.temporal import accuracy
-from sprmamba_runtime.arrays import Floats, Pixels
+from sprmamba_runtime._util.arrays import Floats, Pixels
+from sprmamba_runtime._util.prefetch import prefetch
 from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.labels.clock import UNLABELLED, Indices
-from sprmamba_runtime.prefetch import prefetch
-from sprmamba_runtime.recipe import PRESETS, Recipe
+from sprmamba_runtime.video.recipe import PRESETS, Recipe
 
 _CPU_PART = 16  # frames at a time; the paper's batch at once would take 14 GB
 
@@ -49,15 +49,17 @@ def starting_backbone(
 
 
 @torch.no_grad()
-def encode(network: nn.Module, recipe: Recipe, squares: Pixels, team: Team) -> Iterator[Floats]:
+def encode(
+    network: nn.Module, recipe: Recipe, squares: Pixels, group: ProcessGroup
+) -> Iterator[Floats]:
     """The outputs for the frames that the runtime would make, a batch at a time."""
-    size = 8 if team.device.type == "cpu" else 128
+    size = 8 if group.device.type == "cpu" else 128
     batches = (
         np.stack([recipe.finish(square) for square in squares[start : start + size]])
         for start in range(0, len(squares), size)
     )
     for batch in prefetch(batches, depth=2):
-        yield network(torch.from_numpy(batch).to(team.device)).float().cpu().numpy()
+        yield network(torch.from_numpy(batch).to(group.device)).float().cpu().numpy()
 
 
 class BackboneTask:
@@ -68,15 +70,15 @@ class BackboneTask:
         phases: int,
         training: Sequence[tuple[Frames, Indices]],
         validation: Sequence[tuple[Frames, Indices]],
-        team: Team,
+        group: ProcessGroup,
         batch: int,
     ) -> None:
         head = nn.Linear(backbone.feature_size, phases)
         for weight in head.parameters():  # so that no noise reaches the pretrained layers
             nn.init.zeros_(weight)
-        self.model: nn.Module = nn.Sequential(backbone, head).to(team.device)
+        self.model: nn.Module = nn.Sequential(backbone, head).to(group.device)
         self.fast: nn.Module = self.model
-        self._recipe, self._team = recipe, team
+        self._recipe, self._group = recipe, group
         self._training, self._validation = training, validation
         self._frames = [
             (case, row)
@@ -88,13 +90,13 @@ class BackboneTask:
     def losses(
         self, run: nn.Module, items: list[int], rng: np.random.Generator
     ) -> Iterator[Tensor]:
-        device = self._team.device
+        device = self._group.device
         parts = np.array_split(
             items, max(1, len(items) // _CPU_PART) if device.type == "cpu" else 1
         )
         for part in parts:
             frames, labels = zip(*(self._varied(item, rng) for item in part), strict=True)
-            with self._team.mixed_precision():
+            with self._group.mixed_precision():
                 logits = run(torch.from_numpy(np.stack(frames)).to(device))
             targets = torch.tensor(labels, device=device)
             yield F.cross_entropy(logits.float(), targets, reduction="sum") / len(items)
@@ -110,8 +112,8 @@ class BackboneTask:
 
     def validate(self) -> float:
         def score(case: tuple[Frames, Indices]) -> float:
-            with self._team.mixed_precision():
-                logits = list(encode(self.model, self._recipe, case[0].pixels, self._team))
+            with self._group.mixed_precision():
+                logits = list(encode(self.model, self._recipe, case[0].pixels, self._group))
             return accuracy(np.concatenate(logits).argmax(1), case[1])
 
-        return float(np.mean(self._team.share(score, self._validation)))
+        return float(np.mean(self._group.share(score, self._validation)))

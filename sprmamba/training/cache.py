@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sprmamba.samples import pictures_in, read_samples
-from sprmamba_runtime.arrays import Floats, Pixels
-from sprmamba_runtime.files import new_file
-from sprmamba_runtime.recipe import Recipe
+from sprmamba_runtime._util.arrays import Floats, Pixels
+from sprmamba_runtime._util.files import new_file
+from sprmamba_runtime.video.recipe import Recipe
 
 _FORMAT_VERSION = 1  # part of every name
 

@@ -9,11 +9,11 @@ import typer
 
 from sprmamba.options import OverwriteOption, RecipeOptions, print_next, require_export_extra
 from sprmamba.training.options import BackboneOptions, DataOptions, FitOptions, ModelOptions
-from sprmamba_runtime.console import new_app, run_app
+from sprmamba_runtime._util.files import check_writable
+from sprmamba_runtime.cli.console import new_app, run_app
+from sprmamba_runtime.cli.label_options import LabelOptions
+from sprmamba_runtime.cli.options import grouped
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.files import check_writable
-from sprmamba_runtime.label_options import LabelOptions
-from sprmamba_runtime.options import grouped
 
 app = new_app()
 
@@ -45,17 +45,19 @@ def train(
     if not check:
         check_writable(output, overwrite)
     require_export_extra()
+    from sprmamba.training.process_group import join_group
     from sprmamba.training.run import Job, Run
-    from sprmamba.training.team import join_team
 
     if os.environ.get("RANK", "0") != "0":
         logging.disable(logging.WARNING)
-    with join_team(fit.device.value) as team:
-        run = Run(Job(dataset, output, overwrite, data, labels, backbone, recipe, model, fit), team)
+    with join_group(fit.device.value) as group:
+        run = Run(
+            Job(dataset, output, overwrite, data, labels, backbone, recipe, model, fit), group
+        )
         if check:
             return
         run.train()
-        if team.leads:
+        if group.leads:
             typer.echo(f"Wrote {output}. Its curves and scores are in {run.folder.path}.")
             print_next("sprm-export", "build", output)
 

@@ -8,11 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from sprmamba.training.options import DataOptions
+from sprmamba_runtime._util.files import has_video_suffix
 from sprmamba_runtime.errors import SprmError, listed
-from sprmamba_runtime.files import has_video_suffix
-from sprmamba_runtime.label_options import LabelOptions
-from sprmamba_runtime.labels import Phases, Track, by_case, read_cases, read_ids, read_split
-from sprmamba_runtime.labels.mapping import mapping_beside
+from sprmamba_runtime.labels.cases import by_case, read_cases, read_split
+from sprmamba_runtime.labels.mapping import mapping_beside, read_ids
+from sprmamba_runtime.labels.phases import Phases
+from sprmamba_runtime.labels.settings import LabelSettings
+from sprmamba_runtime.labels.track import Track
 
 _log = logging.getLogger(__name__)
 
@@ -21,7 +23,7 @@ _TRUTH = "groundtruth|labels|annotations|phase_annotations"
 
 
 @dataclass(frozen=True)
-class Case:
+class LabelledCase:
     name: str
     path: Path  # a video, a folder of pictures or a .npy file
     track: Track
@@ -31,7 +33,7 @@ class Case:
 @dataclass(frozen=True)
 class Dataset:
     kind: str  # videos, frames or features
-    cases: list[Case]
+    cases: list[LabelledCase]
     phases: Phases
     seeded: bool  # whether the seed chose any split
 
@@ -42,7 +44,7 @@ def refuse(problems: list[str]) -> None:
         raise SprmError("\n  ".join(["the data set has problems:", *lines]))
 
 
-def find_dataset(folder: Path, options: DataOptions, labels: LabelOptions, seed: int) -> Dataset:
+def find_dataset(folder: Path, options: DataOptions, labels: LabelSettings, seed: int) -> Dataset:
     if not folder.is_dir():
         raise SprmError(f"there is no data set folder at {folder}")
     kind, inputs = _inputs(folder, options.use.value if options.use else None)
@@ -71,7 +73,7 @@ def find_dataset(folder: Path, options: DataOptions, labels: LabelOptions, seed:
         _log.warning("In no split, so not used: %s.", listed(unused))
     if seeded := "val" not in splits:
         where |= _drawn([k for k in sorted(where) if where[k] == "train"], not splits, seed)
-    cases = [Case(*inputs[key], tracks[key][1], where[key]) for key in sorted(where)]
+    cases = [LabelledCase(*inputs[key], tracks[key][1], where[key]) for key in sorted(where)]
     return Dataset(kind, cases, phases, seeded)
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sprmamba.training.team import Team
-from sprmamba_runtime.console import progress
+from sprmamba.training.process_group import ProcessGroup
+from sprmamba_runtime._util.progress import progress
 from sprmamba_runtime.errors import SprmError
 
 
@@ -55,7 +55,7 @@ class Trainer:
 
     task: Task
     schedule: Schedule
-    team: Team = field(default_factory=Team)
+    group: ProcessGroup = field(default_factory=ProcessGroup)
     history: list[Epoch] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -71,12 +71,12 @@ class Trainer:
 
     def epochs(self) -> Iterator[Epoch]:
         """Train what is left. At the end, the model has the best epoch's weights."""
-        run = self.team.synchronised(self.task.fast)
+        run = self.group.synchronised(self.task.fast)
         torch.set_flush_denormal(True)  # fading gradients would slow the scan fivefold
         try:
             for done in range(len(self.history), self.schedule.epochs):
                 loss, rate = self._train(run, done)
-                self.team.copy_leaders_buffers(self.task.model)
+                self.group.copy_leaders_buffers(self.task.model)
                 self.task.fast.eval()
                 with torch.no_grad():
                     self.history.append(Epoch(done + 1, loss, self.task.validate(), rate))
@@ -91,16 +91,16 @@ class Trainer:
         self.task.fast.eval()
 
     def _train(self, run: nn.Module, done: int) -> tuple[float, float]:
-        task, team, seed = self.task, self.team, self.schedule.seed
-        each = math.ceil(min(task.batch, task.items) / team.size)
-        steps = math.ceil(task.items / (each * team.size))
+        task, group, seed = self.task, self.group, self.schedule.seed
+        each = math.ceil(min(task.batch, task.items) / group.size)
+        steps = math.ceil(task.items / (each * group.size))
         order = np.random.default_rng([seed, done]).permutation(task.items)
-        batches = np.resize(order, (steps, team.size, each))[:, team.rank].tolist()
-        rng = np.random.default_rng([seed, done, 1 + team.rank])
+        batches = np.resize(order, (steps, group.size, each))[:, group.rank].tolist()
+        rng = np.random.default_rng([seed, done, 1 + group.rank])
         torch.manual_seed(int(rng.integers(2**62)))
         run.train()
-        total, title = torch.zeros((), device=team.device), f"Epoch {done + 1}"
-        shown = progress(batches, steps, title, " steps") if team.leads and steps > 2 else batches
+        total, title = torch.zeros((), device=group.device), f"Epoch {done + 1}"
+        shown = progress(batches, steps, title, " steps") if group.leads and steps > 2 else batches
         for step, items in enumerate(shown, done * steps):
             rate = self.schedule.rate(step, steps * self.schedule.epochs)
             self._optimiser.param_groups[0]["lr"] = rate
@@ -110,7 +110,7 @@ class Trainer:
                 total += loss.detach()
             nn.utils.clip_grad_norm_(self._weights, 1.0, foreach=True)
             self._optimiser.step()
-        mean = float(np.mean(team.share(lambda _: total.item() / steps, range(team.size))))
+        mean = float(np.mean(group.share(lambda _: total.item() / steps, range(group.size))))
         if not math.isfinite(mean):
             raise SprmError(f"the loss became {mean} in epoch {done + 1}; lower the learning rate")
         return mean, rate

@@ -11,9 +11,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from sprmamba.training.loop import Epoch, Trainer
-from sprmamba_runtime.card import damaged, seal, unsealed
+from sprmamba_runtime._util.files import lock, new_file
+from sprmamba_runtime._util.sealed import damaged, seal, unsealed
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.files import lock, new_file
 
 FORMAT_VERSION = 1
 _RECORD, _STATES, BEST = "run.json", ("backbone.state", "temporal.state"), "best.safetensors"

@@ -9,24 +9,24 @@ from pathlib import Path
 import numpy as np
 
 from sprmamba.training.cache import Cache, Frames
-from sprmamba.training.dataset import SPLITS, Case, Dataset, refuse
-from sprmamba.training.team import Team
-from sprmamba_runtime.console import progress_bar
+from sprmamba.training.dataset import SPLITS, Dataset, LabelledCase, refuse
+from sprmamba.training.process_group import ProcessGroup
+from sprmamba_runtime._util.progress import progress_bar
+from sprmamba_runtime._util.tables import table
+from sprmamba_runtime._util.times import clock
+from sprmamba_runtime.bundle.features import FeatureFile
 from sprmamba_runtime.errors import SprmError, listed
-from sprmamba_runtime.features import FeatureFile
-from sprmamba_runtime.label_options import LabelOptions
 from sprmamba_runtime.labels.clock import UNLABELLED, Indices, fitting_rate, per_second
-from sprmamba_runtime.recipe import Recipe
-from sprmamba_runtime.scoring.display import table
-from sprmamba_runtime.times import clock
-from sprmamba_runtime.video.probe import stated_fps
+from sprmamba_runtime.labels.settings import LabelSettings
+from sprmamba_runtime.video.recipe import Recipe
+from sprmamba_runtime.video.source import stated_fps
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Surveyed:
-    case: Case
+    case: LabelledCase
     labels: Indices  # of each sample
     frames: Frames | None  # None for ready features
     video_fps: float | None
@@ -53,15 +53,15 @@ def feature_size(dataset: Dataset) -> int:
 
 def survey(
     dataset: Dataset,
-    options: LabelOptions,
+    options: LabelSettings,
     recipe: Recipe,
     input_fps: float | None,
     cache: Cache,
-    team: Team,
+    group: ProcessGroup,
 ) -> list[Surveyed]:
     size = feature_size(dataset) if dataset.kind == "features" else 0
 
-    def read(case: Case) -> Surveyed:
+    def read(case: LabelledCase) -> Surveyed:
         frames, fps = None, input_fps
         if dataset.kind == "features":
             seconds = np.arange(sum(1 for _ in FeatureFile(case.path, size).vectors()))
@@ -86,10 +86,10 @@ def survey(
             return str(error)
 
     with progress_bar("Reading", " cases") as bar:
-        results = team.share(attempt, range(len(dataset.cases)))
+        results = group.share(attempt, range(len(dataset.cases)))
     cases = [result for result in results if isinstance(result, Surveyed)]
     problems = [result for result in results if isinstance(result, str)]
-    first: dict[str, Case] = {}
+    first: dict[str, LabelledCase] = {}
     for own in cases:
         if (twin := first.setdefault(own.content, own.case)).split != own.case.split:
             problems.append(

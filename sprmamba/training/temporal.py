@@ -12,8 +12,8 @@ from sprmamba.model import Settings, TemporalModel
 from sprmamba.model.temporal import Block, Stage
 from sprmamba.training.kernels import with_fast_kernels
 from sprmamba.training.loss import multi_stage_loss
-from sprmamba.training.team import Team
-from sprmamba_runtime.arrays import Floats
+from sprmamba.training.process_group import ProcessGroup
+from sprmamba_runtime._util.arrays import Floats
 from sprmamba_runtime.labels.clock import UNLABELLED, Indices
 from sprmamba_runtime.scoring.metrics import Segments
 
@@ -100,13 +100,13 @@ class TemporalTask:
         training: Sequence[Example],
         validation: Sequence[Example],
         augmentation: Augmentation,
-        team: Team,
+        group: ProcessGroup,
         batch: int = 1,
     ) -> None:
-        self.model, self.items, self.batch = model.to(team.device), len(training), batch
-        self.fast, self.scan = with_fast_kernels(model, team.device)
+        self.model, self.items, self.batch = model.to(group.device), len(training), batch
+        self.fast, self.scan = with_fast_kernels(model, group.device)
         self._training, self._validation = training, validation
-        self._augmentation, self._team = augmentation, team
+        self._augmentation, self._group = augmentation, group
         self._stretches: dict[int, list[tuple[Example, slice]]] = {}
         for example in training:
             for start, end, phase in zip(*Segments.of(example.labels), strict=True):
@@ -116,11 +116,11 @@ class TemporalTask:
         self, run: nn.Module, items: list[int], rng: np.random.Generator
     ) -> Iterator[Tensor]:
         features, labels = zip(*(self._varied(self._training[i], rng) for i in items), strict=True)
-        x = nn.utils.rnn.pad_sequence(list(features), True).to(self._team.device)
-        y = nn.utils.rnn.pad_sequence(list(labels), True, UNLABELLED).to(self._team.device)
+        x = nn.utils.rnn.pad_sequence(list(features), True).to(self._group.device)
+        y = nn.utils.rnn.pad_sequence(list(labels), True, UNLABELLED).to(self._group.device)
         if noise := self._augmentation.noise:
             x = x + noise * torch.randn_like(x) / self.model.get_buffer("feature_scale")
-        with self._team.mixed_precision():
+        with self._group.mixed_precision():
             logits = run(x)
         yield multi_stage_loss(logits, y)
 
@@ -140,10 +140,10 @@ class TemporalTask:
     @torch.no_grad()
     def predict(self, example: Example) -> Indices:
         """In FP32, as the exported model runs."""
-        features = torch.tensor(example.read(), device=self._team.device)
+        features = torch.tensor(example.read(), device=self._group.device)
         phases: Indices = self.fast(features[None])[-1, 0].argmax(-1).cpu().numpy()
         return phases
 
     def validate(self) -> float:
-        scores = self._team.share(lambda e: accuracy(self.predict(e), e.labels), self._validation)
+        scores = self._group.share(lambda e: accuracy(self.predict(e), e.labels), self._validation)
         return float(np.mean(scores)) if scores else 0.0

@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from sprmamba_runtime import SprmError
-from sprmamba_runtime.cli import app
+from sprmamba_runtime.cli.run import app
 from tests.clips import steady, write_clip
 
 ODD_NAMES = [

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from sprmamba_runtime import SprmError
-from sprmamba_runtime.archive.cluster import plan_slots
+from sprmamba_runtime.batch.cluster import plan_slots
 from tests.archive.recordings import contents, mixed_archive
 from tests.live.rig import free_port
 

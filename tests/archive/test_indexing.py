@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sprmamba_runtime.archive import workers
-from sprmamba_runtime.archive.ledger import Ledger
+from sprmamba_runtime._util.files import printable
+from sprmamba_runtime.backends.self_test import SelfTest
+from sprmamba_runtime.batch import workers
+from sprmamba_runtime.batch.ledger import Ledger
 from sprmamba_runtime.bundle import Bundle, write_manifest
-from sprmamba_runtime.files import printable
-from sprmamba_runtime.self_test import SelfTest
 from tests.archive.recordings import CUT_SHORT, FAILED, clip, contents, mixed_archive, rows
 from tests.clips import steady, write_clip
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from sprmamba_runtime import Recognizer
+from sprmamba_runtime.backends.self_test import SelfTest
 from sprmamba_runtime.bundle import SELF_TEST, Bundle, write_manifest
-from sprmamba_runtime.self_test import SelfTest
 from tests.archive.recordings import clip, contents, rows
 from tests.clips import steady, write_clip
 

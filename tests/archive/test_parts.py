@@ -3,8 +3,8 @@ from fractions import Fraction
 import av
 import pytest
 
-from sprmamba_runtime.recipe import Recipe
-from sprmamba_runtime.video import Video
+from sprmamba_runtime.video.reader import Video
+from sprmamba_runtime.video.recipe import Recipe
 from tests.archive.recordings import clip, contents, rows
 from tests.clips import on_screen, read_number, steady, write_clip
 

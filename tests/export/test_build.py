@@ -13,11 +13,11 @@ from sprmamba_export.build import build_bundle
 from sprmamba_export.destination import new_bundle_folder
 from sprmamba_export.reference import TorchEncoder
 from sprmamba_runtime import Recognizer, SprmError
-from sprmamba_runtime.backends.onnx_session import open_session
+from sprmamba_runtime.backends.cpu.session import open_session
+from sprmamba_runtime.backends.self_test import SelfTest
 from sprmamba_runtime.bundle import BACKBONE_GRAPH, SELF_TEST, STEP_GRAPH, Bundle, write_manifest
-from sprmamba_runtime.self_test import SelfTest
 from tests.clips import steady, write_clip
-from tests.models import spread_model
+from tests.models import random_model
 
 
 def contents(folder):
@@ -65,10 +65,10 @@ def test_a_graph_that_differs_from_pytorch_leaves_the_old_bundle(
     bundle, checkpoint, tmp_path, monkeypatch
 ):
     export = build.step_graph
-    monkeypatch.setattr(build, "step_graph", lambda _: export(spread_model(seed=1, stages=1)))
+    monkeypatch.setattr(build, "step_graph", lambda _: export(random_model(seed=1, stages=1)))
     folder = shutil.copytree(bundle, tmp_path / "m")
     with pytest.raises(SprmError, match=r"no bundle was written(.|\n)*cpu.*ok\n.*onnx.*FAILED"):
-        build_bundle(Checkpoint(checkpoint.card, spread_model(stages=1)), folder, overwrite=True)
+        build_bundle(Checkpoint(checkpoint.card, random_model(stages=1)), folder, overwrite=True)
     assert contents(folder) == contents(bundle)
     assert list(tmp_path.iterdir()) == [folder]
 
@@ -98,7 +98,7 @@ def test_another_programs_files_of_the_same_names_are_not_a_bundle(tmp_path):
 
 
 def test_build_then_run_needs_no_flag(command, checkpoint, tmp_path):
-    Checkpoint(checkpoint.card, spread_model(stages=1, blocks=1)).save(tmp_path / "a.safetensors")
+    Checkpoint(checkpoint.card, random_model(stages=1, blocks=1)).save(tmp_path / "a.safetensors")
     built = command("sprm-export", "build", "a.safetensors", "--crop", "1,2,30,40")
     assert built.returncode == 0 and built.stdout.endswith("Next: sprm-run features.npy\n")
     assert Bundle.open(tmp_path / "sprm-model").card.recipe.crop == (1, 2, 30, 40)

@@ -24,9 +24,9 @@ from sprmamba_export.int8.network import read_body
 from sprmamba_export.parity import ParityError
 from sprmamba_export.reference import TorchEncoder
 from sprmamba_runtime import Recognizer, SprmError
+from sprmamba_runtime.backends.self_test import mean_cosine
 from sprmamba_runtime.bundle import BACKBONE_GRAPH, CPU_BACKBONE_GRAPH, Bundle
-from sprmamba_runtime.recipe import Recipe
-from sprmamba_runtime.self_test import mean_cosine
+from sprmamba_runtime.video.recipe import Recipe
 from tests.models import SMALL, random_checkpoint
 from tests.rtx import engine_size
 
@@ -77,7 +77,7 @@ def test_a_cpu_without_vnni_gives_the_same_features(int8_bundle, tmp_path):
     if not shutil.which("qemu-x86_64") or "x86" not in platform.machine():
         pytest.skip("needs qemu-x86_64, on x86-64")
     program = (
-        "import sys, numpy; from sprmamba_runtime.backends.onnx_encoder import OnnxEncoder;"
+        "import sys, numpy; from sprmamba_runtime.backends.cpu.session import OnnxEncoder;"
         "frames = numpy.random.default_rng(0).integers(2, size=(1, 64, 64, 3), dtype='u1') * 255;"
         "numpy.save(sys.argv[2], OnnxEncoder(sys.argv[1]).encode(frames))"
     )

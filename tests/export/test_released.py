@@ -9,9 +9,9 @@ from sprmamba.importing import import_released, their_name
 from sprmamba_export.reference import reference_probabilities
 from sprmamba_runtime import Recognizer, SprmError
 from sprmamba_runtime.bundle import Bundle
-from sprmamba_runtime.recipe import PRESETS, Recipe
+from sprmamba_runtime.video.recipe import PRESETS, Recipe
 from tests.clips import steady, write_clip
-from tests.models import RELEASED, spread_model
+from tests.models import RELEASED, random_model
 
 RUN = "LAYERS_1_STAGES_3_WINDOWED_Mamba_W_5_LONG_TERM_Mamba_G_3_mamba_type_mamba2_x"
 REFERENCES = {"default": ("model.pth", 64, 64), "small": ("7.pth", 16, 8)}
@@ -59,7 +59,7 @@ def test_sprm_run_matches_the_authors_probabilities(command, shared_data, tmp_pa
 
 
 def test_sizes_come_from_the_shapes_and_the_run_folder(tmp_path):
-    model, path = spread_model(RELEASED), tmp_path / RUN / "best" / "7.pth"
+    model, path = random_model(RELEASED), tmp_path / RUN / "best" / "7.pth"
     path.parent.mkdir(parents=True)
     weights = {f"module.{name}": tensor for name, tensor in as_released(model).items()}
     torch.save({"model": weights, "optimizer": {"state": {}}, "epoch": 7}, path)
@@ -92,7 +92,7 @@ def test_sizes_come_from_the_shapes_and_the_run_folder(tmp_path):
     ],
 )
 def test_wrong_keys_are_named(tmp_path, added, removed, message):
-    weights = as_released(spread_model(RELEASED)) | dict.fromkeys(added, torch.zeros(1))
+    weights = as_released(random_model(RELEASED)) | dict.fromkeys(added, torch.zeros(1))
     torch.save({k: t for k, t in weights.items() if k not in removed}, tmp_path / "a.pth")
     with pytest.raises(SprmError, match=message):
         import_released(tmp_path / "a.pth", window=5, stride=3)
@@ -100,7 +100,7 @@ def test_wrong_keys_are_named(tmp_path, added, removed, message):
 
 def test_both_files_build_with_a_preset_that_is_never_guessed(command, tmp_path):
     torch.save(
-        as_released(spread_model(RELEASED, feature_size=2048, stages=1, blocks=1)),
+        as_released(random_model(RELEASED, feature_size=2048, stages=1, blocks=1)),
         tmp_path / "a.pth",
     )
     resnet = {

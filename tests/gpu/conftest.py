@@ -21,7 +21,7 @@ def device():
 @pytest.fixture(scope="session")
 def full_checkpoint(device):
     from sprmamba.model import Settings
-    from sprmamba_runtime.recipe import Recipe
+    from sprmamba_runtime.video.recipe import Recipe
     from tests.models import random_checkpoint
 
     return random_checkpoint("resnet50", Recipe(), Settings())
@@ -41,7 +41,7 @@ def open_recognizer(request, device):
     """Only a back end whose package is absent is skipped. One that is broken fails."""
     from sprmamba_export.torch_gpu import open_torch_recognizer
     from sprmamba_runtime import Recognizer
-    from sprmamba_runtime.backends.onnx_session import import_onnxruntime
+    from sprmamba_runtime.backends.cpu.session import import_onnxruntime
     from sprmamba_runtime.bundle import Bundle
 
     if request.param == "torch":

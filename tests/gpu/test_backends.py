@@ -16,9 +16,9 @@ from sprmamba_export.reference import (
     synthetic_features,
 )
 from sprmamba_runtime import Recognizer, SprmError
+from sprmamba_runtime.backends.self_test import SelfTest, stepped
 from sprmamba_runtime.backends.trt import engines
 from sprmamba_runtime.bundle import SELF_TEST, Bundle, write_manifest
-from sprmamba_runtime.self_test import SelfTest, stepped
 
 
 @pytest.fixture(scope="module")

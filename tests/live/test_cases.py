@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from sprmamba_runtime import Event, LiveSettings, Recognizer, Row, SprmError, Tracker
-from sprmamba_runtime.live import case_files
-from sprmamba_runtime.live.append_file import AppendFile
-from sprmamba_runtime.live.event_file import EventFile
+from sprmamba_runtime.live.store import case_files
+from sprmamba_runtime.live.store.append_file import AppendFile
+from sprmamba_runtime.live.store.event_file import EventFile
 from sprmamba_runtime.live.updates import Moment
 from tests.clips import draw
 from tests.live.rig import read_rows

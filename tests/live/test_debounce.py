@@ -2,7 +2,7 @@ import pytest
 
 from benchmarks.debounce import count_segments, measure, read_cases
 from sprmamba_runtime import Debouncer, PhaseChange
-from sprmamba_runtime.live.debounce import DEFAULT_LEAD
+from sprmamba_runtime.results.debounce import DEFAULT_LEAD
 
 
 def changes(phases, lead=3):

@@ -11,10 +11,10 @@ import pytest
 from typer.testing import CliRunner
 
 from sprmamba_runtime import LiveSession, LiveSettings, Row, SprmError
-from sprmamba_runtime.cli import app
-from sprmamba_runtime.live import backlog
-from sprmamba_runtime.live.address import is_live, parse_inputs
-from sprmamba_runtime.live.connection import Connection
+from sprmamba_runtime.cli.run import app
+from sprmamba_runtime.live.input import backlog
+from sprmamba_runtime.live.input.address import is_live, parse_inputs
+from sprmamba_runtime.live.input.connection import Connection
 from tests.clips import steady, write_clip
 from tests.live.rig import SPRM_RUN, camera_clip, free_port, read_rows, wait_for
 

@@ -5,8 +5,8 @@ import urllib.request
 import pytest
 
 from sprmamba_runtime import LiveSession, SprmError
-from sprmamba_runtime.live.access import Access
-from sprmamba_runtime.live.server import PageServer
+from sprmamba_runtime.live.web.access import Access
+from sprmamba_runtime.live.web.server import PageServer
 from tests.live.rig import fetch, free_port, wait_for
 
 TOKEN = "0123456789abcdef"

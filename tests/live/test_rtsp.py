@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from sprmamba_runtime import LiveSession, Row, SprmError
-from sprmamba_runtime.live.journal import Journal
+from sprmamba_runtime.live.store.journal import Journal
 from sprmamba_runtime.video.picture import PictureConverter
 from tests.live.rig import PASSWORD, camera_clip, fetch, kill, read_rows, soak, wait_for
 

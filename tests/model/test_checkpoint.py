@@ -11,8 +11,8 @@ from safetensors.torch import load_file, save_file
 from sprmamba.checkpoint import Checkpoint, new_backbone
 from sprmamba.pretrained import load_backbone
 from sprmamba_runtime import SprmError
-from sprmamba_runtime.recipe import Recipe
-from tests.models import spread_model
+from sprmamba_runtime.video.recipe import Recipe
+from tests.models import random_model
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def test_a_newer_or_foreign_checkpoint_is_refused(saved, tmp_path):
 
 
 def test_weights_with_nan_are_refused(checkpoint, tmp_path):
-    model = spread_model()
+    model = random_model()
     model.feature_mean[0] = torch.nan
     Checkpoint(checkpoint.card, model).save(tmp_path / "a")
     with pytest.raises(SprmError, match=r"NaN.*feature_mean"):

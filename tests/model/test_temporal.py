@@ -5,7 +5,7 @@ from sprmamba.model import Settings, TemporalModel
 from sprmamba.model.norm import instance_norm, instance_norm_step
 from sprmamba.model.sampling import Sampling
 from sprmamba_export.reference import synthetic_features
-from tests.models import spread_model
+from tests.models import random_model
 
 
 @pytest.fixture(autouse=True)
@@ -30,7 +30,7 @@ def test_size_is_the_papers(width, papers):
 
 @pytest.mark.parametrize("cut", [1, 4, 5, 6, 61, 150])
 def test_later_frames_change_no_earlier_output(cut):
-    model = spread_model()
+    model = random_model()
     x = features(model, 200)
     changed = torch.cat([x[:cut], features(model, 200, seed=1)[cut:]])
     before, after = model(x[None]), model(changed[None])
@@ -39,14 +39,14 @@ def test_later_frames_change_no_earlier_output(cut):
 
 
 def test_earlier_frames_change_later_outputs():
-    model = spread_model()
+    model = random_model()
     x = features(model, 200)
     changed = torch.cat([features(model, 100, seed=1), x[100:]])
     assert (probabilities(model, x) - probabilities(model, changed))[150:].abs().max() > 1e-3
 
 
 def test_the_model_as_written_looks_ahead_and_cannot_step():
-    model = spread_model(causal=False)
+    model = random_model(causal=False)
     x = features(model, 101)
     changed = torch.cat([x[:60], features(model, 41, seed=1)])
     assert (probabilities(model, x) - probabilities(model, changed))[:60].abs().max() > 1e-2
@@ -56,7 +56,7 @@ def test_the_model_as_written_looks_ahead_and_cannot_step():
 
 
 def test_interleaved_steps_equal_the_whole_video_pass():
-    model = spread_model()
+    model = random_model()
     videos = torch.stack([features(model, 200, seed) for seed in (0, 1)])
     expected = model(videos)[-1].softmax(-1)
     states = [model.new_state(), model.new_state()]

@@ -5,14 +5,14 @@ import pytest
 from sprmamba.model import Settings
 from sprmamba_plugins import compile_kernels, nvrtc
 from sprmamba_plugins.host_build import KernelUnavailableError
-from tests.models import kernel_inputs, spread_model
+from tests.models import kernel_inputs, random_model
 
 pytest.importorskip("cuda.bindings.nvrtc")
 
 
 @pytest.mark.parametrize("arch", ["sm_87", "sm_89", "sm_90", "sm_110", "sm_120"])
 def test_every_kernel_compiles_without_spills_or_warnings(arch):
-    sizes, _ = kernel_inputs(spread_model(Settings()))
+    sizes, _ = kernel_inputs(random_model(Settings()))
     assert sizes == nvrtc._PAPER_SIZES
     for name in nvrtc.THREADS:
         _, log = nvrtc.compile_source(name, arch, sizes, "--ptxas-options=-v", "--no-cache")
@@ -22,7 +22,7 @@ def test_every_kernel_compiles_without_spills_or_warnings(arch):
 
 def test_cubins_are_cached_by_their_sizes_and_a_damaged_one_is_made_again(tmp_path, monkeypatch):
     monkeypatch.setenv("SPRM_CACHE", str(tmp_path))
-    sizes, _ = kernel_inputs(spread_model())
+    sizes, _ = kernel_inputs(random_model())
     cubins = compile_kernels("sm_87", sizes)
     assert set(cubins) == {"fused_step", "selective_scan", "move_state"}
     assert all(cubin.startswith(b"\x7fELF") for cubin in cubins.values())

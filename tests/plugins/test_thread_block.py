@@ -13,7 +13,7 @@ import torch
 from sprmamba_export.reference import reference_probabilities, synthetic_features
 from sprmamba_plugins.host_build import KERNELS, build_library
 from sprmamba_plugins.state_moves import WindowMoves
-from tests.models import SCAN_SHAPES, kernel_inputs, scan_case, spread_model, state_moves
+from tests.models import SCAN_SHAPES, kernel_inputs, random_model, scan_case, state_moves
 
 BARRIER_LINES = [
     number
@@ -73,7 +73,7 @@ def block(request):
 
 
 def step_error(block, threads, frames, dropped_barrier=0, **sizes):
-    model = spread_model(**{"stages": 2, "blocks": 2, "stride": 2} | sizes)
+    model = random_model(**{"stages": 2, "blocks": 2, "stride": 2} | sizes)
     features = synthetic_features(model, frames)
     sizes, weights = kernel_inputs(model)
     state = np.zeros(sizes.state_floats, np.float32)

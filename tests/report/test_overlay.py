@@ -7,9 +7,9 @@ import pytest
 
 from sprmamba_runtime import SprmError
 from sprmamba_runtime.report.banner import Banner, find_font
-from sprmamba_runtime.report.case import Model, Samples, Summary
-from sprmamba_runtime.ribbons import phase_colours
-from sprmamba_runtime.segments import Segment
+from sprmamba_runtime.report.ribbons import phase_colours
+from sprmamba_runtime.results.segments import Segment
+from sprmamba_runtime.results.summary import Model, Samples, Summary
 from tests.archive.recordings import clip
 from tests.clips import draw, read_number
 

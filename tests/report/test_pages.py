@@ -4,13 +4,13 @@ from urllib.parse import quote
 
 import pytest
 
-from sprmamba_runtime.labels import read_cases
+from sprmamba_runtime.labels.cases import read_cases
 from sprmamba_runtime.report import captions
-from sprmamba_runtime.report.case import Model, Samples, Summary
 from sprmamba_runtime.report.case_page import CasePage
 from sprmamba_runtime.report.index_page import Entry, index_page
-from sprmamba_runtime.segments import SegmentTable
-from sprmamba_runtime.video.probe import stated_fps
+from sprmamba_runtime.results.segments import SegmentTable
+from sprmamba_runtime.results.summary import Model, Samples, Summary
+from sprmamba_runtime.video.source import stated_fps
 from tests.archive.recordings import clip, rows
 from tests.clips import BITS, CELL, steady, write_clip
 

@@ -3,8 +3,9 @@ import json
 import pytest
 
 from sprmamba_runtime import SprmError
-from sprmamba_runtime.label_options import LabelOptions
-from sprmamba_runtime.labels import case_key, read_cases, read_split, read_truth
+from sprmamba_runtime.labels.cases import case_key, read_cases, read_split
+from sprmamba_runtime.labels.settings import LabelSettings
+from sprmamba_runtime.labels.truth import read_truth
 
 NAMES = ["Preparation", "Calot dissection", "Clipping"]
 A, B, C = NAMES
@@ -23,7 +24,7 @@ def rows(form, rate=1, step=1, first=0):
 def read(tmp_path, text, name="v.txt", seconds=10, video_fps=None, **options):
     (tmp_path / name).write_bytes(text.encode())
     ((_, track),) = read_cases(tmp_path / name).values()
-    return read_truth(track, seconds, NAMES, LabelOptions(**options), video_fps)
+    return read_truth(track, seconds, NAMES, LabelSettings(**options), video_fps)
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from sprmamba_runtime import SprmError, sample_frames
-from sprmamba_runtime.borders import find_picture
-from sprmamba_runtime.recipe import Recipe, parse_changes
+from sprmamba_runtime.video.borders import find_picture
+from sprmamba_runtime.video.recipe import Recipe, parse_changes
 
 MATRICES = {"bt601": (6, 0.299, 0.114), "bt709": (1, 0.2126, 0.0722), "bt2020": (9, 0.2627, 0.0593)}
 COLOURS = np.array([[200, 40, 40], [30, 180, 60], [40, 60, 210], [235, 235, 235], [20, 20, 20]])

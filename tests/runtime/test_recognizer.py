@@ -11,9 +11,9 @@ import pytest
 
 from sprmamba_plugins import host
 from sprmamba_runtime import Recognizer, SprmError, backends, sample_frames
+from sprmamba_runtime._util.prefetch import prefetch
+from sprmamba_runtime.backends.self_test import SelfTest
 from sprmamba_runtime.bundle import BACKBONE_GRAPH, SELF_TEST, STEP_GRAPH, WEIGHTS
-from sprmamba_runtime.prefetch import prefetch
-from sprmamba_runtime.self_test import SelfTest
 from tests.clips import steady, write_clip
 
 

@@ -10,11 +10,11 @@ import pytest
 from PIL import Image
 
 from sprmamba_runtime import Recognizer, SprmError
-from sprmamba_runtime.borders import find_picture_as_released
-from sprmamba_runtime.labels import read_mapping
-from sprmamba_runtime.recipe import PRESETS, Recipe
-from sprmamba_runtime.video import Video
+from sprmamba_runtime.labels.mapping import read_mapping
+from sprmamba_runtime.video.borders import find_picture_as_released
 from sprmamba_runtime.video.picture import PictureConverter
+from sprmamba_runtime.video.reader import Video
+from sprmamba_runtime.video.recipe import PRESETS, Recipe
 from tests.clips import read_number, steady, write_clip
 
 ESD = PRESETS["released-esd"]

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from sprmamba_runtime import Recognizer
+from sprmamba_runtime.backends.self_test import SelfTest
 from sprmamba_runtime.bundle import SELF_TEST
-from sprmamba_runtime.segments import SegmentTable
-from sprmamba_runtime.self_test import SelfTest
+from sprmamba_runtime.results.segments import SegmentTable
 from tests.clips import steady, write_clip
 
 

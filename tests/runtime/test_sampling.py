@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from sprmamba_runtime import SprmError, TruncatedVideoError, sample_frames
-from sprmamba_runtime.video import Video
 from sprmamba_runtime.video.full import decode_all
 from sprmamba_runtime.video.picture import PictureConverter
+from sprmamba_runtime.video.reader import Video
 from sprmamba_runtime.video.selective import SelectiveDecoder
 from sprmamba_runtime.video.source import Source
 from sprmamba_runtime.video.timeline import Timeline

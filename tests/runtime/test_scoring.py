@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from sprmamba_runtime.scoring import metrics
-from sprmamba_runtime.scoring.summary import Case, summarise
+from sprmamba_runtime.scoring.summary import ScoredCase, summarise
 
 
 def scores_of(command, tmp_path, *arguments):
@@ -38,7 +38,7 @@ def indices(text):
 
 
 def test_a_worked_example():
-    case = Case("v", indices("..aaaaaabbbbbbcc"), indices("ccaacaaaaabbb.bb"))
+    case = ScoredCase("v", indices("..aaaaaabbbbbbcc"), indices("ccaacaaaaabbb.bb"))
     scores = summarise([case], "abc", relax=True)
     assert scores["accuracy"] == {"mean": pytest.approx(100 * 8 / 14), "sd": None}
     assert scores["precision"]["mean"] == pytest.approx(100 * (5 / 7 + 3 / 5 + 0) / 3)

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from sprmamba_runtime import LiveSettings, Recognizer, Tracker
+from sprmamba_runtime.backends.self_test import SelfTest
 from sprmamba_runtime.bundle import SELF_TEST
-from sprmamba_runtime.live import case_files
-from sprmamba_runtime.self_test import SelfTest
+from sprmamba_runtime.live.store import case_files
 from tests.clips import draw
 from tests.live.rig import read_rows
 

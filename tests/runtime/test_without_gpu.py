@@ -4,8 +4,8 @@ import av
 import numpy as np
 import pytest
 
-from sprmamba_runtime.video import Video
 from sprmamba_runtime.video.picture import PictureConverter
+from sprmamba_runtime.video.reader import Video
 from tests.clips import on_screen, read_number, steady, write_clip
 
 

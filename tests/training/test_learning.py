@@ -9,7 +9,7 @@ from sprmamba.model import Settings
 from sprmamba.training.kernels import with_fast_kernels
 from sprmamba.training.loop import Schedule, Trainer
 from sprmamba.training.loss import multi_stage_loss
-from sprmamba.training.team import Team
+from sprmamba.training.process_group import ProcessGroup
 from sprmamba.training.temporal import (
     Augmentation,
     Example,
@@ -17,7 +17,7 @@ from sprmamba.training.temporal import (
     new_model,
     standardisation,
 )
-from tests.models import AS_WRITTEN, SMALL, spread_model
+from tests.models import AS_WRITTEN, SMALL, random_model
 
 
 def test_loss_adds_cross_entropy_and_truncated_smoothing_over_stages():
@@ -43,7 +43,7 @@ def test_the_rate_warms_up_over_a_fifth_and_then_follows_a_cosine():
     "settings", [SMALL, AS_WRITTEN, replace(SMALL, width=16, first_width=32, state_size=16)]
 )
 def test_the_fast_kernels_give_pytorchs_outputs_and_gradients(settings):
-    model = spread_model(settings)
+    model = random_model(settings)
     fast, name = with_fast_kernels(model, torch.device("cpu"))
     assert name == "our compiled scan"
     torch.manual_seed(0)
@@ -73,7 +73,7 @@ def test_training_learns_what_only_the_past_tells_and_keeps_the_best_epoch():
     cases = [Example("", lambda b=b: b[1:, None].astype("f4"), b[:-1]) for b in bits]
     settings = Settings(2, 1, 16, 8, stages=2, blocks=1, window=4, stride=4)
     model = new_model(settings, torch.tensor([[0.0], [1]]), 0)
-    task = TemporalTask(model, cases[:16], cases[16:], Augmentation(pace=1), Team(), 16)
+    task = TemporalTask(model, cases[:16], cases[16:], Augmentation(pace=1), ProcessGroup(), 16)
     trainer = Trainer(task, Schedule(60, 2e-2))
     accuracies = [epoch.accuracy for epoch in trainer.epochs()]
     assert accuracies[0] < 70

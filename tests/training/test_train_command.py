@@ -14,11 +14,11 @@ from sprmamba.checkpoint import Checkpoint
 from sprmamba.training.cache import Cache
 from sprmamba.training.dataset import find_dataset
 from sprmamba.training.options import DataOptions
+from sprmamba.training.process_group import ProcessGroup
 from sprmamba.training.survey import survey
-from sprmamba.training.team import Team
 from sprmamba_runtime import Recognizer, SprmError
-from sprmamba_runtime.label_options import LabelOptions
-from sprmamba_runtime.recipe import Recipe
+from sprmamba_runtime.labels.settings import LabelSettings
+from sprmamba_runtime.video.recipe import Recipe
 from tests.clips import steady, write_clip
 
 TINY = ["--stages", 2, "--blocks", 1, "--first-width", 16, "--width", 16, "--window", 8]
@@ -41,9 +41,9 @@ def data(tmp_path):
 
 
 def checked(data, **labels):
-    options = LabelOptions(**labels)
+    options = LabelSettings(**labels)
     dataset = find_dataset(data, DataOptions(), options, 0)
-    return survey(dataset, options, Recipe(), None, Cache(data.parent / "cache"), Team())
+    return survey(dataset, options, Recipe(), None, Cache(data.parent / "cache"), ProcessGroup())
 
 
 def splits(data, **lists):
@@ -139,7 +139,7 @@ def test_pictures_are_read_in_the_order_of_their_numbers(tmp_path):
 
 def test_seeded_splits_are_by_case_and_repeat(data):
     drawn = [
-        [c.split for c in find_dataset(data, DataOptions(), LabelOptions(), s).cases]
+        [c.split for c in find_dataset(data, DataOptions(), LabelSettings(), s).cases]
         for s in (0, 0, 1)
     ]
     assert drawn[0] == drawn[1] != drawn[2]

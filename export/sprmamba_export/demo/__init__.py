@@ -16,15 +16,15 @@ from sprmamba_export.demo.procedures import LABELS, LOOK_ALIKES, SCENES, plan_pr
 from sprmamba_export.destination import check_destination
 from sprmamba_export.graphs import backbone_graph
 from sprmamba_export.parity import format_report
-from sprmamba_runtime.backends.onnx_encoder import OnnxEncoder
+from sprmamba_runtime._util.files import check_writable, new_file
+from sprmamba_runtime._util.progress import progress
+from sprmamba_runtime.backends.cpu.session import OnnxEncoder
 from sprmamba_runtime.backends.protocols import Encoder
-from sprmamba_runtime.card import ModelCard
-from sprmamba_runtime.console import progress
-from sprmamba_runtime.files import check_writable, new_file
-from sprmamba_runtime.recipe import Recipe
+from sprmamba_runtime.bundle.card import ModelCard
 from sprmamba_runtime.recognizer import Recognizer
-from sprmamba_runtime.segments import SegmentTable
-from sprmamba_runtime.video import Video
+from sprmamba_runtime.results.segments import SegmentTable
+from sprmamba_runtime.video.reader import Video
+from sprmamba_runtime.video.recipe import Recipe
 
 _log = logging.getLogger(__name__)
 

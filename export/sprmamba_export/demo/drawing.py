@@ -8,7 +8,7 @@ import av
 import cv2
 import numpy as np
 
-from sprmamba_runtime.arrays import Pixels
+from sprmamba_runtime._util.arrays import Pixels
 
 WIDTH, HEIGHT, FPS = 384, 288, 5
 _STEEL = (205, 205, 215)

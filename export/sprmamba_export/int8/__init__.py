@@ -15,10 +15,10 @@ from sprmamba_export.int8.rounding import RoundedBlock, by_sensitivity, features
 from sprmamba_export.int8.writing import write_graph
 from sprmamba_export.parity import ParityError
 from sprmamba_export.reference import reference_probabilities
-from sprmamba_runtime.arrays import Floats, Pixels
-from sprmamba_runtime.backends.onnx_encoder import OnnxEncoder
-from sprmamba_runtime.console import progress
-from sprmamba_runtime.self_test import LEAST_SIMILARITY, Check, mean_cosine
+from sprmamba_runtime._util.arrays import Floats, Pixels
+from sprmamba_runtime._util.progress import progress
+from sprmamba_runtime.backends.cpu.session import OnnxEncoder
+from sprmamba_runtime.backends.self_test import LEAST_SIMILARITY, Check, mean_cosine
 
 _log = logging.getLogger(__name__)
 

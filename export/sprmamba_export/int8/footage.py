@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sprmamba.samples import find_recordings, read_samples
-from sprmamba_runtime.arrays import Pixels
-from sprmamba_runtime.console import progress
+from sprmamba_runtime._util.arrays import Pixels
+from sprmamba_runtime._util.progress import progress
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.recipe import Recipe
+from sprmamba_runtime.video.recipe import Recipe
 
 MOST_RECORDINGS = 12
 CALIBRATION_FRAMES = 48

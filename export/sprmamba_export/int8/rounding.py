@@ -14,14 +14,14 @@ from sprmamba_export.int8.network import Block, Layer, Values, output_of, run_bl
 _SAMPLE = 200_000  # values on which a range is chosen
 
 
-class Grid(NamedTuple):
+class QuantParams(NamedTuple):
     """The values step * (n - zero), for n from 0 to 255."""
 
     step: float
     zero: int
 
     @classmethod
-    def over(cls, low: float, high: float, symmetric: bool) -> "Grid":
+    def over(cls, low: float, high: float, symmetric: bool) -> "QuantParams":
         if symmetric:
             return cls(max(-low, high, 1e-12) / 127, 128)
         step = max(high - low, 1e-12) / 255
@@ -36,7 +36,7 @@ class RoundedBlock:
     """A block in integers: its layers have rounded weights, and `grids` has its tensors'."""
 
     layers: Block
-    grids: dict[str, Grid] = field(default_factory=dict)  # the block's input among them
+    grids: dict[str, QuantParams] = field(default_factory=dict)  # the block's input among them
     steps: Values = field(default_factory=dict)  # of each convolution's weights, by its output
 
     def __call__(self, x: Tensor) -> Tensor:
@@ -47,7 +47,7 @@ class RoundedBlock:
 
 
 def round_block(
-    block: Block, x: Tensor, symmetric: bool, given: Grid | None = None
+    block: Block, x: Tensor, symmetric: bool, given: QuantParams | None = None
 ) -> tuple[RoundedBlock, Tensor]:
     """The block fitted to its exact input `x`, whose grid may be `given`, and its exact output.
 
@@ -73,7 +73,7 @@ def round_block(
     return own, output_of(exact)
 
 
-def _best_grid(x: Tensor, added: Tensor | None, symmetric: bool) -> Grid:
+def _best_grid(x: Tensor, added: Tensor | None, symmetric: bool) -> QuantParams:
     """The least squared error in x or, where x goes into a sum and a Relu, in their result."""
     low, high = min(0.0, float(x.min())), max(0.0, float(x.max()))
     x, other = x.flatten(), None if added is None else added.flatten()
@@ -88,7 +88,7 @@ def _best_grid(x: Tensor, added: Tensor | None, symmetric: bool) -> Grid:
     x, other = x[rows], None if other is None else other[rows]
 
     def error(low: float, high: float) -> float:
-        y = Grid.over(low, high, symmetric)(x)
+        y = QuantParams.over(low, high, symmetric)(x)
         miss = y - x if other is None else (y + other).relu() - (x + other).relu()
         return float(miss.square() @ counts)
 
@@ -96,10 +96,10 @@ def _best_grid(x: Tensor, added: Tensor | None, symmetric: bool) -> Grid:
     if low < 0:
         low *= min(shrinks, key=lambda shrink: error(low * shrink, high))
     high *= min(shrinks, key=lambda shrink: error(low, high * shrink))
-    return Grid.over(low, high, symmetric)
+    return QuantParams.over(low, high, symmetric)
 
 
-def _round_weights(conv: Layer, x: Tensor, grid: Grid) -> Tensor:
+def _round_weights(conv: Layer, x: Tensor, grid: QuantParams) -> Tensor:
     """Round in place, and return the step of each output channel. The bias takes the mean error."""
     # The floor keeps the bias within 32 bits, in a channel whose weights have all but vanished.
     floor = (conv.bias.abs() / grid.step / 2**30).clamp(min=1e-12)

@@ -5,22 +5,22 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from sprmamba_plugins.driver import Queue, gpu, has_gpu
+from sprmamba_plugins.driver import CudaStream, gpu, has_gpu
 from sprmamba_plugins.host import HostStep, usable_instruction_sets
 from sprmamba_plugins.host_build import KernelUnavailableError
 from sprmamba_plugins.nvrtc import nvrtc_version
-from sprmamba_runtime.backends.cuda_encoder import (
+from sprmamba_runtime.backends.cpu.pipeline import HostPipeline
+from sprmamba_runtime.backends.cpu.sequence import with_function_bodies, with_scan_kernel
+from sprmamba_runtime.backends.cpu.session import OnnxEncoder, import_onnxruntime
+from sprmamba_runtime.backends.cpu.step import OnnxStep
+from sprmamba_runtime.backends.cuda.encoder import BATCH, GpuEncoder, SharedStream
+from sprmamba_runtime.backends.cuda.onnx_provider import (
     CudaEncoder,
     cuda_sequence,
     import_onnxruntime_gpu,
 )
-from sprmamba_runtime.backends.cuda_step import CudaStep
-from sprmamba_runtime.backends.gpu_lane import BATCH, GpuEncoder, Lane
-from sprmamba_runtime.backends.gpu_pipeline import GpuPipeline
-from sprmamba_runtime.backends.host_pipeline import HostPipeline
-from sprmamba_runtime.backends.onnx_encoder import OnnxEncoder
-from sprmamba_runtime.backends.onnx_session import import_onnxruntime
-from sprmamba_runtime.backends.onnx_step import OnnxStep
+from sprmamba_runtime.backends.cuda.pipeline import GpuPipeline
+from sprmamba_runtime.backends.cuda.step import CudaStep
 from sprmamba_runtime.backends.protocols import (
     DeviceEncoder,
     DeviceTemporal,
@@ -28,13 +28,12 @@ from sprmamba_runtime.backends.protocols import (
     Sequence,
     Temporal,
 )
-from sprmamba_runtime.backends.sequence import with_function_bodies, with_scan_kernel
+from sprmamba_runtime.backends.self_test import SelfTest
 from sprmamba_runtime.backends.trt.builder import import_tensorrt
 from sprmamba_runtime.backends.trt.runners import EngineEncoder, FusedEngine, StepGraphEngine
 from sprmamba_runtime.backends.trt.sequence import EngineSequence
 from sprmamba_runtime.bundle import SELF_TEST, Bundle
 from sprmamba_runtime.errors import BackendUnavailableError, SprmError
-from sprmamba_runtime.self_test import SelfTest
 
 _log = logging.getLogger(__name__)
 
@@ -54,14 +53,14 @@ def _on_host(
 
 
 def on_gpu(
-    encoder: Callable[[Bundle, Queue], DeviceEncoder],
-    temporal: Callable[[Bundle, Queue], DeviceTemporal],
-    sequence: Callable[[Bundle, Lane], Sequence],
+    encoder: Callable[[Bundle, CudaStream], DeviceEncoder],
+    temporal: Callable[[Bundle, CudaStream], DeviceTemporal],
+    sequence: Callable[[Bundle, SharedStream], Sequence],
 ) -> Loader:
     def load(bundle: Bundle, backbone: bool) -> Pipeline:
         try:
             with gpu().current():
-                lane = Lane()
+                lane = SharedStream()
                 frames = GpuEncoder(bundle, lane, encoder(bundle, lane)) if backbone else None
                 if bundle.causal:
                     return GpuPipeline(bundle, lane, frames, temporal(bundle, lane))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from sprmamba_runtime.arrays import Floats, Pixels
+from sprmamba_runtime._util.arrays import Floats, Pixels
 
 Enqueue = Callable[[], None]
 

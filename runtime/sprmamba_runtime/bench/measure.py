@@ -12,12 +12,13 @@ import av
 import numpy as np
 
 from sprmamba_plugins.driver import gpu, has_gpu
-from sprmamba_runtime.arrays import Floats, Pixels
-from sprmamba_runtime.bundle import DEFAULT_CONTEXT, SELF_TEST
-from sprmamba_runtime.console import progress
+from sprmamba_runtime._util.arrays import Floats, Pixels
+from sprmamba_runtime._util.defaults import DEFAULT_CONTEXT
+from sprmamba_runtime._util.progress import progress
+from sprmamba_runtime.backends.self_test import SelfTest
+from sprmamba_runtime.bundle import SELF_TEST
 from sprmamba_runtime.errors import SprmError, TruncatedVideoError
 from sprmamba_runtime.recognizer import Recognizer, Stream
-from sprmamba_runtime.self_test import SelfTest
 from sprmamba_runtime.video.picture import PictureConverter
 from sprmamba_runtime.video.source import Source
 

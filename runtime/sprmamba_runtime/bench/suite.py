@@ -11,18 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from sprmamba_runtime import backends
+from sprmamba_runtime.backends.machine import facts
 from sprmamba_runtime.bench import clip
 from sprmamba_runtime.bundle import Bundle
-from sprmamba_runtime.doctor import facts
 from sprmamba_runtime.errors import BackendUnavailableError, SprmError
-from sprmamba_runtime.scoring.display import table
-from sprmamba_runtime.times import clock
-from sprmamba_runtime.video.probe import stated_fps
+from sprmamba_runtime.video.source import stated_fps
 
 _log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
-_PARTS = ("decode", "preprocess", "backbone", "temporal", "frame_to_phase")
 
 
 def run_suite(
@@ -103,47 +100,3 @@ def passed(record: dict[str, Any]) -> bool:
     return all(
         "error" not in own and own["self_test"]["passed"] for own in record["backends"].values()
     )
-
-
-def report(record: dict[str, Any]) -> str:
-    machine = record["machine"]
-    hardware = [machine["CPU"]] + [machine["GPU"]] * (machine["GPU"] is not None)
-    parts = [
-        f"{', '.join(hardware)}. Model: {record['model']['precision']}. Input: {record['input']}."
-    ]
-    for name, own in record["backends"].items():
-        if "error" in own:
-            parts.append(f"{name} failed: {own['error']}")
-            continue
-        early, late = own["latency_ms"].values()
-        heading = (
-            f"{name}, ms",
-            "p50",
-            "p95",
-            "p99",
-            "max",
-            f"from {clock(own['late_from_s'])}: p50",
-            "p95",
-            "p99",
-            "max",
-        )
-        rows = [
-            (p.replace("_", " "), *early[p].values(), *late[p].values())
-            for p in _PARTS
-            if p in early
-        ]
-        lines = [table([heading, *rows])]
-        for key in ("batch", "streams"):
-            if rates := own.get(f"frames_per_s_by_{key}"):
-                figures = ", ".join(f"{n}: {rate:.0f}" for n, rate in rates.items())
-                lines.append(f"Frames a second, by {key}: {figures}.")
-        if "video_hours_per_hour" in own:
-            lines.append(f"Recordings: {own['video_hours_per_hour']:.1f} hours an hour.")
-        on_gpu = "" if own["gpu_mb"] is None else f", GPU memory {own['gpu_mb']:.0f} MB"
-        lines.append(
-            f"First result after {own['start_up_s']:.2f} s. "
-            f"Peak memory {own['peak_host_mb']:.0f} MB{on_gpu}."
-        )
-        lines.append(f"Self-test: {'passed' if own['self_test']['passed'] else 'FAILED'}.")
-        parts.append("\n".join(lines + [f"  {check}" for check in own["self_test"]["checks"]]))
-    return "\n\n".join(parts)

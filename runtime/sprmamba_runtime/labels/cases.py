@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 
+from sprmamba_runtime._util.files import RECORDS, VIDEO_SUFFIX
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.files import RECORDS, VIDEO_SUFFIX
 from sprmamba_runtime.labels.forms import read_table
 from sprmamba_runtime.labels.json_forms import read_label_studio, read_results
 from sprmamba_runtime.labels.table import heading, role_of

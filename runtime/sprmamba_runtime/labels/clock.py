@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.label_options import LabelOptions
 from sprmamba_runtime.labels.phases import Phases
+from sprmamba_runtime.labels.settings import LabelSettings
 from sprmamba_runtime.labels.track import Track
 
 Indices = NDArray[np.int64]  # into Phases.names, a second each; UNLABELLED where there is none
@@ -42,7 +42,7 @@ def length_s(track: Track, rate: float) -> float:
 
 
 def fitting_rate(
-    track: Track, seconds: int, options: LabelOptions, video_fps: float | None = None
+    track: Track, seconds: int, options: LabelSettings, video_fps: float | None = None
 ) -> float | None:
     rates = possible_rates(track, options.label_fps, video_fps)
     if math.isinf(track.ends[-1]):
@@ -58,7 +58,7 @@ def per_second(
     phases: Phases,
     seconds: int,
     other: str,
-    options: LabelOptions,
+    options: LabelSettings,
     video_fps: float | None = None,
 ) -> Indices:
     """The track of a case that `other` (for the message) shows to have `seconds` samples."""

@@ -13,7 +13,7 @@ from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.labels.forms import result_track, span_track
 from sprmamba_runtime.labels.text import read_lines, read_text
 from sprmamba_runtime.labels.track import Track, fault
-from sprmamba_runtime.results import FORMAT_VERSION
+from sprmamba_runtime.results.rows import FORMAT_VERSION
 
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 

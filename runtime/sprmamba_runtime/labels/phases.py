@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.label_options import LabelOptions
+from sprmamba_runtime.labels.settings import LabelSettings
 from sprmamba_runtime.labels.text import plain
 from sprmamba_runtime.labels.track import Track
 
@@ -25,7 +25,7 @@ class Phases:
     """
 
     def __init__(
-        self, ids: dict[int, str] | None, tracks: Sequence[Track], options: LabelOptions
+        self, ids: dict[int, str] | None, tracks: Sequence[Track], options: LabelSettings
     ) -> None:
         self._ids = {number: i for i, number in enumerate(ids or {})}
         self.names = list(ids.values() if ids else _used(tracks))

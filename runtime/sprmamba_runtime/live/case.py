@@ -1,9 +1,9 @@
 """One patient's case: the model's state, and the phases so far."""
 
-from sprmamba_runtime.live.debounce import Debouncer, PhaseChange
 from sprmamba_runtime.live.updates import Moment
 from sprmamba_runtime.recognizer import Prediction, Stream
-from sprmamba_runtime.ribbons import Span
+from sprmamba_runtime.results.debounce import Debouncer, PhaseChange
+from sprmamba_runtime.results.segments import Span
 
 
 class LiveCase:

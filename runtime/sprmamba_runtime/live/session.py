@@ -10,11 +10,11 @@ from queue import Empty, SimpleQueue
 import numpy as np
 
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.live.address import Address, parse_inputs
-from sprmamba_runtime.live.case_files import names_a_file
 from sprmamba_runtime.live.clock import now
-from sprmamba_runtime.live.feed import Feed, Sample
+from sprmamba_runtime.live.input.address import Address, parse_inputs
+from sprmamba_runtime.live.input.feed import Feed, Sample
 from sprmamba_runtime.live.settings import LiveSettings
+from sprmamba_runtime.live.store.case_files import names_a_file
 from sprmamba_runtime.live.tracker import NO_FRAMES, Tracker, View
 from sprmamba_runtime.live.updates import Update
 from sprmamba_runtime.recognizer import Recognizer

@@ -4,10 +4,10 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from sprmamba_runtime.bundle import DEFAULT_CONTEXT
+from sprmamba_runtime._util.defaults import DEFAULT_CONTEXT
+from sprmamba_runtime.cli.live_options import CASE_GAP_S, TIMEOUT_S
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.live.debounce import DEFAULT_LEAD
-from sprmamba_runtime.live.options import CASE_GAP_S, TIMEOUT_S
+from sprmamba_runtime.results.debounce import DEFAULT_LEAD
 
 
 @dataclass(frozen=True)

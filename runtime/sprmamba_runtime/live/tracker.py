@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from sprmamba_runtime.arrays import Floats, Pixels
+from sprmamba_runtime._util.arrays import Floats, Pixels
+from sprmamba_runtime.bundle.features import checked
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.features import checked
-from sprmamba_runtime.live.address import check_name
 from sprmamba_runtime.live.case import LiveCase
-from sprmamba_runtime.live.case_files import CaseFiles
 from sprmamba_runtime.live.clock import now, utc
-from sprmamba_runtime.live.journal import Entry
+from sprmamba_runtime.live.input.address import check_name
 from sprmamba_runtime.live.settings import LiveSettings
+from sprmamba_runtime.live.store.case_files import CaseFiles
+from sprmamba_runtime.live.store.journal import Entry
 from sprmamba_runtime.live.updates import RECORDING, Event, Kind, Moment, Row, Update
 from sprmamba_runtime.recognizer import Recognizer
-from sprmamba_runtime.ribbons import Span
+from sprmamba_runtime.results.segments import Span
 
 _log = logging.getLogger(__name__)
 

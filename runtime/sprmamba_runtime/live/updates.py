@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Literal
 
-from sprmamba_runtime.live.debounce import PhaseChange
 from sprmamba_runtime.recognizer import Prediction
+from sprmamba_runtime.results.debounce import PhaseChange
 
 FORMAT_VERSION = 1  # of an event's JSON
 RECORDING = 0  # the one stretch of a source that always starts from its beginning

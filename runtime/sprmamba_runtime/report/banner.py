@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from sprmamba_runtime.arrays import Pixels
+from sprmamba_runtime._util.arrays import Pixels
+from sprmamba_runtime._util.times import clock
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.report.case import Model, Samples, Summary
-from sprmamba_runtime.ribbons import phase_colours
-from sprmamba_runtime.times import clock
+from sprmamba_runtime.report.ribbons import phase_colours
+from sprmamba_runtime.results.summary import Model, Samples, Summary
 
 _SYSTEM_FONTS = ("DejaVuSans.ttf", "LiberationSans-Regular.ttf", "NotoSansCJK-Regular.ttc")
 _BACKGROUND = "#181c20"

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from html import escape
 
-from sprmamba_runtime.report.case import Model, Summary
-from sprmamba_runtime.segments import Segment
-from sprmamba_runtime.times import timestamp
+from sprmamba_runtime._util.times import timestamp
+from sprmamba_runtime.results.segments import Segment
+from sprmamba_runtime.results.summary import Model, Summary
 
 
 def subtitles(summary: Summary, model: Model) -> str:

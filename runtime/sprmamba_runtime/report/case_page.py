@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 
-from sprmamba_runtime.report.case import Model, Samples, Summary
+from sprmamba_runtime._util.times import clock
 from sprmamba_runtime.report.markup import cells, page, phase_name, table, text
+from sprmamba_runtime.report.ribbons import phase_colours, ribbon
 from sprmamba_runtime.report.truth import Truth
-from sprmamba_runtime.ribbons import phase_colours, ribbon
-from sprmamba_runtime.segments import phase_durations
-from sprmamba_runtime.times import clock
+from sprmamba_runtime.results.segments import phase_durations
+from sprmamba_runtime.results.summary import Model, Samples, Summary
 
 _TICKS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 86400)
 _CONFIDENCE_COLUMNS = 1000

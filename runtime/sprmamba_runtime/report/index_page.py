@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from sprmamba_runtime.report.case import Model, Summary
+from sprmamba_runtime._util.times import clock
 from sprmamba_runtime.report.markup import cells, page, phase_name, table, text
-from sprmamba_runtime.ribbons import Span, phase_colours, ribbon
-from sprmamba_runtime.segments import phase_durations
-from sprmamba_runtime.times import clock
+from sprmamba_runtime.report.ribbons import phase_colours, ribbon
+from sprmamba_runtime.results.segments import Span, phase_durations
+from sprmamba_runtime.results.summary import Model, Summary
 
 _MOST_SPANS = 100  # in a ribbon, so that a page of thousands of cases still opens
 

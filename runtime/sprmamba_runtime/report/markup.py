@@ -7,8 +7,8 @@ from html import escape
 from importlib.resources import files
 
 from sprmamba_runtime import __version__
-from sprmamba_runtime.files import printable
-from sprmamba_runtime.report.case import Model
+from sprmamba_runtime._util.files import printable
+from sprmamba_runtime.results.summary import Model
 
 
 def text(value: object) -> str:

@@ -13,9 +13,9 @@ import numpy as np
 from av import VideoFrame
 from av.video.reformatter import VideoReformatter
 
-from sprmamba_runtime.arrays import Pixels
+from sprmamba_runtime._util.arrays import Pixels
+from sprmamba_runtime._util.prefetch import prefetch
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.prefetch import prefetch
 from sprmamba_runtime.report.banner import Banner
 from sprmamba_runtime.video.full import decode_all
 from sprmamba_runtime.video.picture import PictureConverter

@@ -8,8 +8,8 @@ from contextlib import closing, suppress
 from PIL import Image
 
 from sprmamba_runtime.errors import TruncatedVideoError
-from sprmamba_runtime.segments import Segment
-from sprmamba_runtime.video import Video
+from sprmamba_runtime.results.segments import Segment
+from sprmamba_runtime.video.reader import Video
 
 _LARGEST = (192, 128)
 

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.labels import LabelOptions, Track, read_truth
-from sprmamba_runtime.report.case import Samples, Summary
-from sprmamba_runtime.ribbons import Span
+from sprmamba_runtime.labels.settings import LabelSettings
+from sprmamba_runtime.labels.track import Track
+from sprmamba_runtime.labels.truth import read_truth
+from sprmamba_runtime.results.segments import Span
+from sprmamba_runtime.results.summary import Samples, Summary
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Truth:
         summary: Summary,
         samples: Samples,
         labels: Sequence[str],
-        options: LabelOptions,
+        options: LabelSettings,
         video_fps: float | None,
     ) -> "Truth":
         seconds = math.floor(samples.times_s[-1]) + 1

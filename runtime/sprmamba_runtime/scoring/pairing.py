@@ -4,10 +4,9 @@ import logging
 import math
 from pathlib import Path
 
+from sprmamba_runtime._util.files import has_video_suffix
 from sprmamba_runtime.errors import SprmError, listed
-from sprmamba_runtime.files import has_video_suffix
-from sprmamba_runtime.label_options import LabelOptions
-from sprmamba_runtime.labels import Phases, Track, by_case, read_cases, read_ids, read_split
+from sprmamba_runtime.labels.cases import by_case, read_cases, read_split
 from sprmamba_runtime.labels.clock import (
     UNLABELLED,
     fitting_rate,
@@ -17,8 +16,11 @@ from sprmamba_runtime.labels.clock import (
     possible_rates,
     sampled,
 )
-from sprmamba_runtime.labels.mapping import mapping_beside
-from sprmamba_runtime.scoring.summary import Case
+from sprmamba_runtime.labels.mapping import mapping_beside, read_ids
+from sprmamba_runtime.labels.phases import Phases
+from sprmamba_runtime.labels.settings import LabelSettings
+from sprmamba_runtime.labels.track import Track
+from sprmamba_runtime.scoring.summary import ScoredCase
 
 _log = logging.getLogger(__name__)
 
@@ -26,11 +28,11 @@ _log = logging.getLogger(__name__)
 def read_pairs(
     predictions: Path,
     truth: Path,
-    options: LabelOptions,
+    options: LabelSettings,
     prediction_fps: float | None = None,
     split: Path | None = None,
     videos: Path | None = None,
-) -> tuple[list[Case], Phases]:
+) -> tuple[list[ScoredCase], Phases]:
     said, true = read_cases(predictions), read_cases(truth)
     if len(said) == len(true) == 1 and predictions.is_file() and truth.is_file():
         said = dict(zip(true, said.values(), strict=True))
@@ -76,7 +78,7 @@ def _check_comparable(said: list[Track], true: list[Track], phases: Phases) -> N
 
 
 def _video_rates(folder: Path, keys: list[str]) -> dict[str, float | None]:
-    from sprmamba_runtime.video.probe import stated_fps
+    from sprmamba_runtime.video.source import stated_fps
 
     files = [file for file in sorted(folder.iterdir()) if has_video_suffix(file)]
     found = by_case(((file.stem, file) for file in files), folder)
@@ -90,10 +92,10 @@ def _pair(
     said: Track,
     true: Track,
     phases: Phases,
-    options: LabelOptions,
+    options: LabelSettings,
     prediction_fps: float | None,
     video_fps: float | None,
-) -> Case:
+) -> ScoredCase:
     if math.isinf(said.ends[-1]):
         raise SprmError(f"{said.source} gives only starts, so the case's length is unknown")
     rates = possible_rates(said, prediction_fps, video_fps, "--prediction-fps")
@@ -106,4 +108,4 @@ def _pair(
     truth = per_second(true, phases, seconds, said.source, options, video_fps)
     if (truth == UNLABELLED).all():
         raise SprmError(f"{true.source} labels no second of {said.source}")
-    return Case(name, truth, sampled(said, phases.indices(said), rate, seconds))
+    return ScoredCase(name, truth, sampled(said, phases.indices(said), rate, seconds))

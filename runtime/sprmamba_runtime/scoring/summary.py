@@ -15,7 +15,7 @@ PROTOCOL = (
 )
 
 
-class Case(NamedTuple):
+class ScoredCase(NamedTuple):
     name: str
     truth: Indices
     predicted: Indices
@@ -27,7 +27,10 @@ class Case(NamedTuple):
 
 
 def summarise(
-    cases: Sequence[Case], names: Sequence[str], background: int | None = None, relax: bool = False
+    cases: Sequence[ScoredCase],
+    names: Sequence[str],
+    background: int | None = None,
+    relax: bool = False,
 ) -> dict[str, Any]:
     """Scores are in percent, and None where they are undefined."""
     pooled = np.zeros((len(names), len(names) + 1), np.int64)

@@ -8,7 +8,7 @@ from itertools import chain
 import av
 from av import VideoFrame
 
-from sprmamba_runtime.times import clock
+from sprmamba_runtime._util.times import clock
 from sprmamba_runtime.video.selective import REORDER_FRAMES, read_headers
 from sprmamba_runtime.video.source import Source
 from sprmamba_runtime.video.timeline import Timeline

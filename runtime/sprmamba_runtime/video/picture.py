@@ -7,7 +7,7 @@ import numpy as np
 from av import VideoFrame
 from av.video.reformatter import VideoReformatter
 
-from sprmamba_runtime.arrays import Pixels
+from sprmamba_runtime._util.arrays import Pixels
 
 # NVDEC interleaves the chroma planes, and FFmpeg converts those formats to RGB differently.
 _PLANAR = {"nv12": "yuv420p", "p010le": "yuv420p10le"}

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Iterator
+from contextlib import closing
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
@@ -14,14 +15,14 @@ from av.container import InputContainer
 from av.stream import Discard, Disposition
 from av.video.stream import VideoStream
 
-from sprmamba_runtime.cores import usable_cores
+from sprmamba_runtime._util.cores import usable_cores
+from sprmamba_runtime._util.times import clock
 from sprmamba_runtime.errors import SprmError, TruncatedVideoError
-from sprmamba_runtime.times import clock
+from sprmamba_runtime.video.recipe import LARGEST_PICTURE
 from sprmamba_runtime.video.truncation import is_cut_short
 
 _log = logging.getLogger(__name__)
 
-LARGEST_PICTURE = 8192 * 8192  # pixels
 _TEXT_CODECS = ("ansi", "bintext", "idf", "xbin")  # FFmpeg would draw a text file as a video
 _NVDEC_CODECS = ("h264", "hevc", "vp9")  # their standards make every decoder give the same pixels
 _NO_TIMESTAMPS = 0x80  # AVFMT_NOTIMESTAMPS
@@ -35,12 +36,18 @@ class Source:
     """The file's video stream and its decoder."""
 
     def __init__(
-        self, path: Path, input_fps: float | None, nvdec: bool = False, reopens: bool = True
+        self,
+        path: Path,
+        input_fps: float | None,
+        nvdec: bool = False,
+        reopens: bool = True,
+        warnings: list[str] | None = None,
     ) -> None:
+        """What is odd about the file is logged and added to `warnings`, unless it is there."""
         if input_fps is not None and not 0.01 <= input_fps <= 1000:
             raise SprmError(f"the input frame rate is {input_fps}; it must be from 0.01 to 1000")
         self.path, self.can_reopen = path, reopens and path.is_file()
-        self._reported: set[str] = set()
+        self.warnings = [] if warnings is None else warnings
         self._open()
         if nvdec and self.can_reopen and self.decoder.name in _NVDEC_CODECS:
             self._try_nvdec()
@@ -155,9 +162,10 @@ class Source:
 
     def report(self, message: str) -> None:
         """Warn once, even if the file is read twice."""
-        if message not in self._reported:
-            self._reported.add(message)
-            _log.warning("%s: %s.", self.path, message)
+        line = f"{self.path}: {message}."
+        if line not in self.warnings:
+            self.warnings.append(line)
+            _log.warning("%s", line)
 
     def packets(self) -> Iterator["av.Packet[VideoStream]"]:
         """In decoding order. A last packet that is incomplete is left out."""
@@ -215,3 +223,9 @@ class Source:
 
 def _fraction(rational: Any) -> Fraction:
     return Fraction(rational.numerator, rational.denominator)
+
+
+def stated_fps(path: Path) -> float | None:
+    """The rate at which labels count its frames. Raises SprmError if it is not a video."""
+    with closing(Source(path, None)) as source:
+        return source.stated_fps

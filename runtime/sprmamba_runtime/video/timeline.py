@@ -5,7 +5,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Generic, TypeVar
 
-from sprmamba_runtime.times import LONGEST_HOLD_S, clock
+from sprmamba_runtime._util.times import LONGEST_HOLD_S, clock
 from sprmamba_runtime.video.source import Source
 
 T = TypeVar("T")

@@ -11,14 +11,9 @@ from typing import Any, Literal
 
 from sprmamba_plugins.driver import gpu
 from sprmamba_plugins.tensorrt import create_plugin, register
+from sprmamba_runtime._util.defaults import DEFAULT_CONTEXT
 from sprmamba_runtime.backends.graph_bytes import without_functions
-from sprmamba_runtime.bundle import (
-    BACKBONE_GRAPH,
-    DEFAULT_CONTEXT,
-    SEQUENCE_GRAPH,
-    STEP_GRAPH,
-    Bundle,
-)
+from sprmamba_runtime.bundle import BACKBONE_GRAPH, SEQUENCE_GRAPH, STEP_GRAPH, Bundle
 from sprmamba_runtime.errors import BackendUnavailableError, SprmError
 
 # "scan" is the bundle's temporal graph with the SelectiveScan plugin; "bodies" is it without.

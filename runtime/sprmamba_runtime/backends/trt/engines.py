@@ -13,7 +13,7 @@ from sprmamba_plugins.driver import gpu
 from sprmamba_plugins.host_build import source_digest
 from sprmamba_plugins.tensorrt import register
 from sprmamba_runtime import __version__
-from sprmamba_runtime.backends.gpu_lane import BATCH
+from sprmamba_runtime.backends.cuda.encoder import BATCH
 from sprmamba_runtime.backends.trt import builder
 from sprmamba_runtime.bundle import BACKBONE_GRAPH, SEQUENCE_GRAPH, STEP_GRAPH, WEIGHTS, Bundle
 from sprmamba_runtime.errors import BackendUnavailableError

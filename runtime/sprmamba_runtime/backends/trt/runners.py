@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sprmamba_plugins.driver import CudaError, Queue
+from sprmamba_plugins.driver import CudaError, CudaStream
 from sprmamba_plugins.launch import MoveLauncher
 from sprmamba_plugins.state_moves import StateMoves
 from sprmamba_runtime.backends.protocols import Enqueue
@@ -26,7 +26,7 @@ def _require(succeeded: object, what: str) -> None:
 class Execution:
     """An execution context. A CUDA graph needs one to itself, never bound again."""
 
-    def __init__(self, engine: Any, queue: Queue, profile: int = 0) -> None:
+    def __init__(self, engine: Any, queue: CudaStream, profile: int = 0) -> None:
         trt = import_tensorrt()
         # By default it would take the memory of the engine's largest profile.
         context = engine.create_execution_context(
@@ -54,7 +54,7 @@ class Execution:
 class EngineEncoder:
     capturable = True
 
-    def __init__(self, bundle: Bundle, queue: Queue) -> None:
+    def __init__(self, bundle: Bundle, queue: CudaStream) -> None:
         self._engine, self._queue = load_engine(bundle, "backbone"), queue
 
     def bind(self, frames: int, features: int, batch: int) -> Enqueue:
@@ -67,7 +67,7 @@ class FusedEngine:
 
     skips_nan = True
 
-    def __init__(self, bundle: Bundle, queue: Queue) -> None:
+    def __init__(self, bundle: Bundle, queue: CudaStream) -> None:
         self._engine, self._queue = load_engine(bundle, "fused"), queue
         self.state_floats = bundle.sizes.state_floats
 
@@ -81,7 +81,7 @@ class StepGraphEngine:
 
     skips_nan = False
 
-    def __init__(self, bundle: Bundle, queue: Queue) -> None:
+    def __init__(self, bundle: Bundle, queue: CudaStream) -> None:
         self._engine, self._queue = load_engine(bundle, "scan"), queue
         self._moves = moves = StateMoves(bundle.sizes, _input_shapes(self._engine))
         self.state_floats = moves.state_floats

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sprmamba_plugins.driver import Memory, Mirror
+from sprmamba_plugins.driver import DeviceBuffer, HostDeviceBuffer
 from sprmamba_plugins.launch import MoveLauncher, state_handle
 from sprmamba_plugins.state_moves import WindowMoves
-from sprmamba_runtime.arrays import Floats
-from sprmamba_runtime.backends.gpu_lane import Lane
+from sprmamba_runtime._util.arrays import Floats
+from sprmamba_runtime.backends.cuda.encoder import SharedStream
 from sprmamba_runtime.backends.trt.engines import load_engine
 from sprmamba_runtime.backends.trt.runners import Execution
 from sprmamba_runtime.bundle import Bundle
@@ -17,13 +17,13 @@ from sprmamba_runtime.bundle import Bundle
 class EngineSequence:
     """The engine's profile 0 is for live windows, and 1 for whole cases."""
 
-    def __init__(self, bundle: Bundle, lane: Lane) -> None:
+    def __init__(self, bundle: Bundle, lane: SharedStream) -> None:
         self.engine, self.lane, self.sizes = load_engine(bundle, "scan"), lane, bundle.sizes
 
     def run(self, features: Floats) -> Floats:
         with self.lane.turn():
             source = self.lane.constant(np.ascontiguousarray(features))
-            result = Mirror((len(features), self.sizes.phases))
+            result = HostDeviceBuffer((len(features), self.sizes.phases))
             execution = Execution(self.engine, self.lane, profile=1)
             execution.bind(
                 {"features": source.address, "probabilities": result.address}, len(features)
@@ -47,10 +47,13 @@ class _Window:
         self._tables = lane.constant(moves.reads), lane.constant(moves.writes)
         self._ring, self._tensors = lane.zeros(4 * moves.floats), lane.zeros(4 * moves.floats)
         self._handle = lane.constant(np.array(state_handle(self._ring.address), np.int64))
-        self._vector, self._result = Mirror((sizes.feature_size,)), Mirror((sizes.phases,))
-        self._all_results = Memory(context * self._result.size_bytes)
+        self._vector, self._result = (
+            HostDeviceBuffer((sizes.feature_size,)),
+            HostDeviceBuffer((sizes.phases,)),
+        )
+        self._all_results = DeviceBuffer(context * self._result.size_bytes)
         # While the window fills, its frames are copied to an address that TensorRT accepts.
-        self._partial = Memory(context * self._vector.size_bytes)
+        self._partial = DeviceBuffer(context * self._vector.size_bytes)
         self._window = self._tensors.address + 4 * moves.window_offset
         self._filling, full = Execution(owner.engine, lane), Execution(owner.engine, lane)
         full.bind({"features": self._window, "probabilities": self._all_results.address}, context)

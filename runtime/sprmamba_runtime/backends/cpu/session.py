@@ -1,0 +1,62 @@
+"""ONNX Runtime sessions on the CPU."""
+
+import ctypes
+import platform
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sprmamba_runtime._util.arrays import Floats, Pixels
+from sprmamba_runtime._util.cores import usable_cores
+from sprmamba_runtime.backends.graph_bytes import integer_product
+from sprmamba_runtime.errors import BackendUnavailableError
+
+
+def import_onnxruntime(extra: str = "cpu") -> Any:
+    try:
+        import onnxruntime
+    except ImportError as error:
+        raise BackendUnavailableError(
+            f"ONNX Runtime does not import ({error}); install the package with its `{extra}` extra"
+        ) from error
+    onnxruntime.disable_telemetry_events()  # Windows reports through its own channel
+    return onnxruntime
+
+
+@cache
+def _int8_saturates() -> bool:
+    """On x86 without VNNI, the usual kernels add pairs of products in 16 bits."""
+    onnxruntime = import_onnxruntime()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(integer_product(), options, ["CPUExecutionProvider"])
+    a, b = np.full((8, 64), 255, np.uint8), np.full((64, 16), 127, np.int8)
+    return bool((session.run(None, {"a": a, "b": b})[0] != 64 * 255 * 127).any())
+
+
+def open_session(graph: Path | bytes, threads: int, operators: Path | None = None) -> Any:
+    onnxruntime = import_onnxruntime()
+    options = onnxruntime.SessionOptions()
+    if operators:
+        options.register_custom_ops_library(str(operators))
+    options.intra_op_num_threads = threads
+    # Threads that spin while they wait would take the cores that the decoder needs.
+    options.add_session_config_entry("session.intra_op.spin_duration_us", "30")
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    if _int8_saturates():  # the exact kernels are three times slower, with VNNI or without
+        options.add_session_config_entry("session.x64quantprecision", "1")
+    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    if platform.libc_ver()[0] == "glibc":  # loading leaves 150 MB of freed weights resident
+        ctypes.CDLL(None).malloc_trim(0)
+    return session
+
+
+class OnnxEncoder:
+    def __init__(self, graph: Path | bytes) -> None:
+        self._session = open_session(graph, usable_cores())
+
+    def encode(self, frames: Pixels) -> Floats:
+        features: Floats = self._session.run(["features"], {"frames": frames})[0]
+        return features

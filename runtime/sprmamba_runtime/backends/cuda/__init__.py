@@ -1,0 +1,1 @@
+"""The pipeline on a GPU, and the `cuda` back end."""

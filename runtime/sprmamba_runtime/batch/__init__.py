@@ -1,0 +1,1 @@
+"""Running a model on files: one, many, or on a Ray cluster."""

@@ -1,0 +1,44 @@
+"""Giving each case a name for its files that no other case has."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, count
+from pathlib import PurePosixPath
+
+from sprmamba_runtime.batch.cases import Case
+
+INDEX = "index"
+_LONGEST_BYTES = 220  # file systems allow 255, and the suffixes need some
+
+
+def result_names(cases: Sequence[Case], earlier: Mapping[str, str]) -> dict[str, str]:
+    """By key: the file's stem, or its whole name where that is shared. `earlier` ones stay.
+
+    Names differ in more than letter case, since results get copied to Windows and macOS.
+    """
+    names = dict(earlier)
+    taken = set(_claims([INDEX, *names.values()]))
+    stems = Counter(case.stem.casefold() for case in cases)
+    for case in cases:
+        if case.key in names:
+            continue
+        whole = _shortened(case.key.rstrip("/"))
+        short = [_shortened(case.stem)] if stems[case.stem.casefold()] == 1 else []
+        candidates = chain(short, [whole], (f"{whole} ({n})" for n in count(2)))
+        names[case.key] = next(name for name in candidates if taken.isdisjoint(_claims([name])))
+        taken.update(_claims([names[case.key]]))
+    return names
+
+
+def _claims(names: Iterable[str]) -> list[str]:
+    # The subtitles of a.chapters.mp4 would be the chapters of a.mp4.
+    return [name.casefold() + ending for name in names for ending in ("", ".chapters")]
+
+
+def _shortened(name: str) -> str:
+    path = PurePosixPath(name)
+    last = path.name
+    while len(os.fsencode(last)) > _LONGEST_BYTES:
+        last = last[:-1]
+    return name if last == path.name else str(path.with_name(last))

@@ -1,0 +1,1 @@
+"""The commands. Only this folder knows typer, prints or exits."""

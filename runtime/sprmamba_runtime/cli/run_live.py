@@ -1,0 +1,112 @@
+"""The work of `sprm-run` on live feeds."""
+
+import os
+import signal
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import typer
+
+from sprmamba_runtime._util.defaults import DEFAULT_CONTEXT
+from sprmamba_runtime._util.times import clock
+from sprmamba_runtime.cli.console import say
+from sprmamba_runtime.cli.live_options import LISTEN, LiveOptions
+from sprmamba_runtime.cli.options import RunOptions
+from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime.live.session import LiveSession, check_inputs
+from sprmamba_runtime.live.settings import LiveSettings
+from sprmamba_runtime.live.store.event_file import EventFile
+from sprmamba_runtime.live.updates import Event
+from sprmamba_runtime.live.web.access import Access
+from sprmamba_runtime.live.web.server import PageServer
+from sprmamba_runtime.recognizer import Recognizer
+
+
+def run_live(inputs: list[str], options: RunOptions, live: LiveOptions) -> None:
+    """Until the feeds end, or Ctrl-C or SIGTERM. SIGUSR1 starts a new case on every feed."""
+    early_requests: list[int] = []  # by default the signal would end the process
+    signal.signal(signal.SIGUSR1, lambda number, _: early_requests.append(number))
+    settings = _settings(options, live)
+    check_inputs(inputs, settings, live.name)
+    with ExitStack() as stack:
+        server = event_file = None
+        if live.serve:
+            access = Access.parse(live.listen, os.environ.get("SPRM_TOKEN") or None)
+            server = stack.enter_context(closing(PageServer(access)))
+        recognizer = Recognizer.open(options.model, options.backend)
+        if options.context is not None and recognizer.bundle.causal:
+            say("warning: This model is causal, so --context is not used.")
+        if live.events not in (None, "-"):
+            event_file = stack.enter_context(
+                closing(EventFile(Path(live.events), options.overwrite))
+            )
+        session = stack.enter_context(LiveSession(recognizer, inputs, settings, live.name))
+        _handle_signals(session)
+        if early_requests:
+            session.new_case()
+        if server:
+            server.serve(session)
+            say(f"The page is at {server.url}{'?token=$SPRM_TOKEN' * bool(server.access.token)}")
+        if live.events != "-" and recognizer.bundle.card.caveat:
+            typer.echo(recognizer.bundle.card.caveat)
+        for update in session:
+            if isinstance(update, Event):
+                if event_file:
+                    event_file.write(update)
+                if server:
+                    server.publish(update)
+                typer.echo(update.to_json() if live.events == "-" else describe(update))
+
+
+def _handle_signals(session: LiveSession) -> None:
+    def stop(number: int, frame: object) -> None:
+        session.stop()
+        signal.signal(number, signal.SIG_DFL)  # a second one ends a run that is stuck
+
+    signal.signal(signal.SIGINT, stop)
+    signal.signal(signal.SIGTERM, stop)
+    signal.signal(signal.SIGUSR1, lambda *_: session.new_case())
+
+
+def _settings(options: RunOptions, live: LiveOptions) -> LiveSettings:
+    if live.listen != LISTEN and not live.serve:
+        raise SprmError("--listen says where to --serve; add --serve")
+    if any("://" in str(path) for path in (options.output, live.events)):
+        raise SprmError("-o and --events name files, not URLs")
+    if (
+        options.output
+        and live.events
+        and Path(options.output).resolve() == Path(live.events).resolve()
+    ):
+        raise SprmError("-o and --events name the same file")
+    pairs = [text.partition("=") for text in live.input_option or ()]
+    if not all(key and equals for key, equals, _ in pairs):
+        raise SprmError("--input-option must be KEY=VALUE, like video_size=1920x1080")
+    return LiveSettings(
+        output=options.output,
+        file_format=options.file_format and options.file_format.value,
+        overwrite=options.overwrite,
+        case_gap_s=live.case_gap,
+        timeout_s=live.timeout,
+        debounce=live.debounce,
+        context=DEFAULT_CONTEXT if options.context is None else options.context,
+        realtime=live.realtime,
+        give_up_s=live.give_up,
+        input_fps=options.input_fps,
+        input_options={key: value for key, _, value in pairs},
+    )
+
+
+def describe(event: Event) -> str:
+    """A line for people: the local time, the feed, the time in the case, and what happened."""
+    if change := event.change:
+        since = f", since {clock(change.start_s)}" * (change.start_s != event.time_s)
+        what = f"{change.phase} (confidence {change.confidence:.2f}{since})"
+    elif event.kind == "signal":
+        what = f"signal, after {event.gap_s:.1f} s without"
+    else:
+        what = event.kind.replace("_", " ")
+        what += f" ({event.reason})" if event.reason else ""
+        what += f": {event.file}" if event.file else ""
+    in_case = "" if event.time_s is None else clock(event.time_s)
+    return f"{event.utc.astimezone():%H:%M:%S}  {event.feed}  {in_case:>8}  {what}"

@@ -1,0 +1,44 @@
+"""Scores for people: the tables, and the ribbons of truth against prediction."""
+
+from typing import Any
+
+from sprmamba_runtime._util.tables import table
+from sprmamba_runtime.scoring.metrics import RELAXED_S
+
+_FRAME_SCORES = ("accuracy", "precision", "recall", "jaccard")
+_SCORES = (*_FRAME_SCORES, "edit", "f1@10", "f1@25", "f1@50")
+
+
+def report(record: dict[str, Any]) -> str:
+    videos = f"{len(record['videos'])} video" + "s" * (len(record["videos"]) > 1)
+    heading = f"{videos}, {record['seconds']} seconds. Protocol: "
+    notes = [f"{heading}{record['protocol']}."]
+    if record["background"]:
+        notes.append(f"Edit and F1 leave out {record['background']}.")
+    if count := record["seconds_without_truth"]:
+        notes.append(f"{count} more seconds have no truth, and are not scored.")
+    if count := record["seconds_without_prediction"]:
+        notes.append(f"{count} seconds have no prediction, and count as wrong.")
+    scores = [(s, *record[s].values(), record["pooled"].get(s, "")) for s in _SCORES]
+    parts = ["\n".join(notes), table([("%", "mean", "sd", "pooled"), *scores])]
+    if relaxed := record.get("relaxed"):
+        rows = [(name, *relaxed[name].values()) for name in _FRAME_SCORES]
+        parts.append(table([(f"relaxed by {RELAXED_S} s, %", "mean", "sd"), *rows]))
+    switches, transitions = record["switches"], record["transitions"]
+    parts.append(
+        f"Switches: {switches['predicted']}, where the truth has {switches['true']}; "
+        f"{switches['false_per_hour']:.1f} false ones an hour.\n"
+        f"Transitions: {transitions['found']} found, {transitions['missed']} missed."
+    )
+    if transitions["found"]:
+        parts[-1] += (
+            f" Median delay {transitions['median_delay_s']:+.1f} s, "
+            f"mean distance {transitions['mean_distance_s']:.1f} s."
+        )
+    phases = [
+        (f"{i:>2} {name}", *row.values()) for i, (name, row) in enumerate(record["phases"].items())
+    ]
+    parts.append(table([("pooled by phase", "seconds", *_FRAME_SCORES[1:]), *phases]))
+    counts = [(f"{i:>2}", *row) for i, row in enumerate(record["confusion"])]
+    parts.append(table([("truth \\ predicted", *range(len(counts))), *counts]))
+    return "\n\n".join(parts)

@@ -1,0 +1,234 @@
+"""One connection to a stream, a device or standard input."""
+
+import errno
+import re
+import ssl
+import threading
+import warnings
+from collections import deque
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import av
+from av import VideoFrame
+from av.codec.context import ThreadType
+from av.container import InputContainer
+from av.video.stream import VideoStream
+
+from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime.live.clock import now
+from sprmamba_runtime.live.input.address import Address
+from sprmamba_runtime.live.input.backlog import Arrival, Backlog
+from sprmamba_runtime.live.settings import LiveSettings
+from sprmamba_runtime.video.recipe import LARGEST_PICTURE
+from sprmamba_runtime.video.source import ANY_METADATA, Source
+
+_NO_PICTURE_S = 30  # longer than any sensible distance between keyframes
+_DRIFT = 0.999  # so that a source whose clock runs a little fast does not count as early
+_CLOCK_RATE = 1000  # ticks a second, where frames are timed by their arrival
+_TLS = ("https", "rtsps", "rtmps", "tls")
+_REFUSED = (av.HTTPUnauthorizedError, av.HTTPForbiddenError, PermissionError)
+
+
+class SignalError(SprmError):
+    """There are no frames at present. It is worth trying again."""
+
+
+class RefusedError(SprmError):
+    """The login was refused. Trying again and again could lock the account."""
+
+
+@dataclass(frozen=True)
+class Decoded:
+    frame: VideoFrame
+    stamp: int  # in the connection's time base
+    arrival: Arrival  # of the packet that completed it
+
+
+class Connection(Source):
+    """A source that is read as its packets come, whatever the decoder is doing.
+
+    FFmpeg's errors quote the URL, so none is passed on, not even as a cause.
+    """
+
+    def __init__(self, address: Address, settings: LiveSettings, seen: deque[object]) -> None:
+        """`seen` marks the latest packets of a playlist, and outlasts the connection."""
+        self._address, self._settings, self._seen = address, settings, seen
+        self._backlog, self._by_arrival = Backlog(), False
+        self._failure: SprmError | None = None
+        super().__init__(Path(address.name), settings.input_fps, reopens=False)
+        self._is_playlist = self._container.format.name in ("hls", "dash")
+        has_size = (self._container.size or 0) > 0 and not self._is_playlist
+        # It has an end, and a second connection would start it again from the beginning.
+        self.recorded = address.kind == "url" and bool(self.stated_duration_s or has_size)
+        # A live playlist comes in bursts of several seconds.
+        self._paced = settings.realtime or (self._is_playlist and not self.recorded)
+        if self.decoder.width * self.decoder.height <= 1920 * 1200:
+            self.decoder.thread_type = ThreadType.SLICE  # each frame thread holds a frame back
+
+    def _open_container(self, hwaccel: object) -> InputContainer:
+        address, timeout_s = self._address, self._settings.timeout_s
+        options = {**_options(address), **self._settings.input_options}
+        timeouts: Any = None if address.kind == "stdin" else (timeout_s + 1, timeout_s)
+        # This warning quotes the options' values, which may be secrets.
+        warnings.filterwarnings("error", "The .* did not use these", module=re.escape(__name__))
+        try:
+            container = av.open(
+                address.target,
+                format="v4l2" if address.kind == "device" else None,
+                options={"max_pixels": str(LARGEST_PICTURE)},
+                container_options=options,
+                timeout=timeouts,
+                **ANY_METADATA,
+            )
+        except (av.FFmpegError, OSError) as error:
+            failure = self._explain(error)
+        except Warning as warning:
+            unused = [key for key in options if f"'{key}':" in str(warning)]
+            failure = SprmError(f"FFmpeg has no option {', '.join(unused)} for this input")
+        else:
+            assert isinstance(container, InputContainer)
+            return container
+        raise failure
+
+    def _explain(self, error: av.FFmpegError | OSError) -> SprmError:
+        if isinstance(error, av.ExitError):
+            return SignalError("it timed out")
+        if isinstance(error, _REFUSED):
+            remedy = "the device's group" if self._address.kind == "device" else "the login"
+            return RefusedError(f"access was refused ({error.strerror}); check {remedy}")
+        if isinstance(error, av.ProtocolNotFoundError):
+            return SprmError("FFmpeg does not know the URL's protocol")
+        if self._address.kind == "stdin":
+            return SprmError(f"it is not a video that can be read from a pipe ({error.strerror})")
+        if error.errno == errno.EIO and self._address.scheme in _TLS:
+            return SignalError(
+                f"{error.strerror}; if its certificate is your own, add --input-option ca_file=FILE"
+            )
+        return SignalError(error.strerror)
+
+    def _video_stream(self) -> VideoStream:
+        try:
+            return super()._video_stream()
+        except SprmError as error:  # an encoder that is starting up may not have announced it yet
+            raise error if self._address.kind == "stdin" else SignalError(str(error)) from None
+
+    def _frame_rate(self, given: float | None) -> Fraction:
+        if given is not None or self._address.kind == "stdin":
+            return super()._frame_rate(given)
+        self._by_arrival = True
+        self.report("it has no timestamps, so its frames are timed by their arrival")
+        return Fraction(_CLOCK_RATE)
+
+    def report(self, message: str) -> None:
+        if len(self.warnings) < 100:  # a connection may last for months
+            super().report(message)
+
+    def _demux(self) -> Iterator[Any]:
+        try:
+            for packet in self._container.demux(self._stream):
+                if packet.size and not self._is_repeat(packet):
+                    yield packet
+        except (av.FFmpegError, OSError) as error:
+            self._failure = self._explain(error)
+
+    def _is_repeat(self, packet: Any) -> bool:
+        """A playlist that has stalled offers its last segments again to each new connection."""
+        if not self._is_playlist:
+            return False
+        if (mark := (packet.pts, packet.size)) in self._seen:
+            return True
+        self._seen.append(mark)
+        return False
+
+    def interrupt(self) -> None:
+        self._backlog.close()
+
+    def frames(self, skip_s: float) -> Generator[Decoded, None, None]:
+        """The sound frames, until the source ends or fails. The connection is closed afterwards.
+
+        With `realtime`, the first `skip_s` seconds of a recording come as fast as they can.
+        """
+        finished = threading.Event()
+        start = now() - skip_s * (self.recorded and self._paced)
+        reader = threading.Thread(target=self._read, args=[start, finished], daemon=True)
+        reader.start()
+        try:
+            yield from self._decode()
+        finally:
+            self._backlog.close()
+            finished.set()
+            reader.join(self._settings.timeout_s)  # a device cannot be opened twice
+        if self._failure:
+            raise self._failure
+
+    def _read(self, due: float, finished: threading.Event) -> None:
+        latest = None
+        try:
+            for number, packet in enumerate(self.packets()):
+                stamp = number if self.counted else packet.pts
+                if self._by_arrival:
+                    due = now()
+                    packet.pts = round(due * _CLOCK_RATE)
+                elif stamp is not None and (latest is None or stamp > latest):
+                    step_s = 0 if latest is None else float((stamp - latest) * self.time_base)
+                    due, latest = due + _DRIFT * min(step_s, self._settings.timeout_s), stamp
+                if self._paced:
+                    finished.wait(due - now())
+                if not self._backlog.put(packet, due):
+                    break
+        finally:
+            self._backlog.close()
+            finished.wait()  # the decoder belongs to the container
+            self.close()
+
+    def _decode(self) -> Iterator[Decoded]:
+        count, expected, fruitless_since, last = 0, 0, None, None
+        shift = None  # RTSP's first frame may have no timestamp, and the next can have any
+        while True:
+            arrival = self._backlog.get()
+            if (last := arrival or last) is None:
+                return
+            if self._backlog.skips:
+                self.report("decoding cannot keep up, so it skips ahead and some rows are missing")
+            try:
+                frames = self.decoder.decode(arrival.packet if arrival else None)
+            except av.FFmpegError:
+                frames = []
+            for frame in frames:
+                self.check_size(frame.width, frame.height)
+            fruitless_since = fruitless_since or last.at
+            for frame in frames:
+                stamp = expected
+                if frame.pts is not None:
+                    shift = expected - frame.pts if shift is None else shift
+                    stamp = frame.pts + shift
+                if self.counted and not self._by_arrival:
+                    stamp = count
+                count, expected = count + 1, stamp + (frame.duration or 0)
+                if frame.is_corrupt:
+                    self.report("some frames arrive damaged, and are left out")
+                else:
+                    fruitless_since = None
+                    yield Decoded(frame, stamp, last)
+            if arrival is None:
+                return
+            stuck = fruitless_since and last.at - fruitless_since > _NO_PICTURE_S
+            if stuck and self._address.kind != "stdin":
+                raise SignalError("data arrives, but no picture can be decoded")
+
+
+def _options(address: Address) -> dict[str, str]:
+    options = {"analyzeduration": "500000", "fpsprobesize": "0"}  # FFmpeg would listen for 5 s
+    if address.kind == "stdin":  # a playlist must not reach files or the network
+        options["protocol_whitelist"] = "pipe"
+    if address.scheme in ("rtsp", "rtsps"):
+        options |= {"rtsp_flags": "prefer_tcp", "allowed_media_types": "video"}
+    if address.scheme in _TLS:
+        options["tls_verify"] = "1"
+        if authorities := ssl.get_default_verify_paths().cafile:
+            options["ca_file"] = authorities
+    return options

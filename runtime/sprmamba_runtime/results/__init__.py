@@ -1,0 +1,1 @@
+"""Our result rows: writing and reading them, where they go, and what made them."""

@@ -1,0 +1,64 @@
+"""Runs of one phase, and their table."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from sprmamba_runtime._util.times import LONGEST_HOLD_S, clock
+
+
+@dataclass
+class Segment:
+    phase: str
+    start_s: float
+    end_s: float  # the next sample's time; a second after the last sample if none follows
+    samples: int = 0
+    confidence_sum: float = 0
+
+    @property
+    def duration_s(self) -> float:
+        return self.end_s - self.start_s
+
+    @property
+    def confidence(self) -> float:
+        return self.confidence_sum / self.samples
+
+
+class SegmentTable:
+    def __init__(self, segments: Iterable[Segment] = ()) -> None:
+        self.segments = list(segments)
+
+    def add(self, time_s: float, phase: str, confidence: float) -> None:
+        last = self.segments[-1] if self.segments else None
+        if last is not None and time_s - (last.end_s - 1) <= LONGEST_HOLD_S:
+            last.end_s = time_s
+        if last is None or (last.phase, last.end_s) != (phase, time_s):
+            self.segments.append(last := Segment(phase, time_s, time_s))
+        last.end_s = time_s + 1
+        last.samples += 1
+        last.confidence_sum += confidence
+
+    def __str__(self) -> str:
+        lines = ["   start       end  duration  confidence  phase"]
+        end_s = 0.0
+        for segment in self.segments:
+            if segment.start_s > end_s:
+                lines.append(_line(end_s, segment.start_s, "", "(no frames)"))
+            end_s = segment.end_s
+            lines.append(_line(segment.start_s, end_s, f"{segment.confidence:.2f}", segment.phase))
+        return "\n".join(lines)
+
+
+def phase_durations(segments: Iterable[Segment], labels: Sequence[str]) -> dict[str, float]:
+    """Seconds in each phase, in the order of `labels`."""
+    totals = dict.fromkeys(labels, 0.0)
+    for segment in segments:
+        totals[segment.phase] += segment.duration_s
+    return totals
+
+
+def _line(start_s: float, end_s: float, confidence: str, phase: str) -> str:
+    times = "  ".join(f"{clock(t):>8}" for t in (start_s, end_s, end_s - start_s))
+    return f"{times}  {confidence:>10}  {phase}"
+
+
+Span = tuple[float, float, str]  # start and end in seconds, and the phase

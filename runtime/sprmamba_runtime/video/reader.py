@@ -1,0 +1,140 @@
+"""Sampling a video file once a second."""
+
+import math
+import os
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from fractions import Fraction
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from av import VideoFrame
+
+from sprmamba_runtime._util.arrays import Pixels
+from sprmamba_runtime._util.prefetch import prefetch
+from sprmamba_runtime.errors import TruncatedVideoError
+from sprmamba_runtime.video.full import decode_all
+from sprmamba_runtime.video.keyframes import NearestKeyframes
+from sprmamba_runtime.video.parts import PartTimeline, Place, SharpestPartTimeline
+from sprmamba_runtime.video.picture import PictureConverter
+from sprmamba_runtime.video.recipe import Recipe
+from sprmamba_runtime.video.selective import SelectiveDecoder, UnpredictableStreamError
+from sprmamba_runtime.video.source import Source
+from sprmamba_runtime.video.timeline import Timeline
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    time_s: float  # after the first decoded frame; whole seconds, unless keyframes are asked for
+    rgb: Pixels  # (H, W, 3), upright, full size
+
+
+def sample_frames(path: str | os.PathLike[str], input_fps: float | None = None) -> Iterator[Frame]:
+    """The frame on screen at each whole second. `input_fps` times a stream without timestamps.
+
+    Raises TruncatedVideoError after the last sample of a file that was cut short.
+    """
+    return Video(Path(path), input_fps).frames()
+
+
+class Video:
+    """An opened file, to be sampled once. `later_parts` carry on from its end, on its clock."""
+
+    def __init__(
+        self,
+        path: Path,
+        input_fps: float | None = None,
+        recipe: Recipe | None = None,
+        nvdec: bool = False,
+        later_parts: Sequence[Path] = (),
+        keyframes_s: float | None = None,
+        warnings: list[str] | None = None,
+    ) -> None:
+        self.warnings = [] if warnings is None else warnings  # about the parts read so far
+        self._recipe, self._later_parts = recipe or Recipe(), later_parts
+        self._recipe.check_keyframes(keyframes_s)
+        self._keyframes_s = keyframes_s
+        self._input_fps, self._nvdec = input_fps, nvdec
+        self._source = Source(path, input_fps, nvdec, warnings=self.warnings)
+        sources = [self._source]
+        for part in later_parts:  # so that a bad one is refused before the work
+            sources.append(Source(part, input_fps, warnings=self.warnings))
+            sources[-1].close()
+        durations_s = [source.stated_duration_s or 0 for source in sources]
+        self.expected_samples = math.ceil(sum(durations_s)) if all(durations_s) else None
+        self.lacks_timestamps = any(source.counted for source in sources)
+        self.starts_s: list[float] = []  # of the parts read so far
+
+    def frames(self) -> Generator[Frame, None, None]:
+        """The full-size samples, decoded ahead on another thread."""
+        return prefetch(self._frames(), depth=2)
+
+    def batches(self, size: int) -> Generator[tuple[list[float], Pixels], None, None]:
+        """The times and preprocessed frames of up to `size` samples, made ahead likewise."""
+
+        def batches() -> Generator[tuple[list[float], Pixels], None, None]:
+            times, frames, truncated = [], [], None
+            try:
+                for frame in self._frames():
+                    times.append(frame.time_s)
+                    frames.append(self._recipe.apply(frame.rgb))
+                    if len(frames) == size:
+                        yield times, np.stack(frames)
+                        times, frames = [], []
+            except TruncatedVideoError as error:
+                truncated = error
+            if frames:
+                yield times, np.stack(frames)
+            if truncated:
+                raise truncated
+
+        return prefetch(batches(), depth=max(2, 8 // size))
+
+    def _frames(self) -> Generator[Frame, None, None]:
+        start_s, last_second = Fraction(0), -1
+        for number, path in enumerate([None, *self._later_parts]):
+            if path is not None:
+                self._source = Source(path, self._input_fps, self._nvdec, warnings=self.warnings)
+            self._converter = PictureConverter()
+            self.starts_s.append(float(start_s))
+            with closing(self._source):
+                for second, frame in self._decode(Place(start_s, number == len(self._later_parts))):
+                    moved = isinstance(self._timeline, NearestKeyframes) and self._timeline.times_s
+                    time_s = moved.pop(second, second) if moved else second
+                    if second > last_second:
+                        last_second = second
+                        yield Frame(float(time_s), self._converter.to_rgb(frame))
+                self._source.check_whole(self._timeline.elapsed_s)
+            start_s = self._timeline.elapsed_s or start_s
+
+    def _decode(self, place: Place) -> Iterator[tuple[int, VideoFrame]]:
+        """One part's samples. Where a full decode takes over, it repeats some."""
+        source = self._source
+        self._timeline: Timeline[Any]
+        if self._recipe.pick == "sharpest":  # every frame has to be looked at
+            self._timeline = SharpestPartTimeline[VideoFrame](
+                source, lambda frame: self._recipe.sharpness(self._converter.to_rgb(frame))
+            ).placed(place)
+            yield from decode_all(source, self._timeline)
+            return
+        selective = SelectiveDecoder(source)
+        if source.can_reopen:
+            selective.timeline = self._timeline = self._new_timeline(place, None, "is_entry")
+            try:
+                yield from selective.samples()
+            except UnpredictableStreamError:
+                source.reopen()
+            else:
+                return
+        # The selective decoder yields only what it has confirmed, so this carries on from there.
+        self._timeline = self._new_timeline(place, selective.origin, "key_frame")
+        yield from decode_all(source, self._timeline, selective.restart_packet)
+
+    def _new_timeline(self, place: Place, origin: int | None, key_flag: str) -> Timeline[Any]:
+        plain = PartTimeline[Any](self._source, origin).placed(place)
+        if not self._keyframes_s:
+            return plain
+        return NearestKeyframes(plain, self._keyframes_s, attrgetter(key_flag))
