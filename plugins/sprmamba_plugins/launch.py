@@ -62,19 +62,29 @@ class FusedStepLauncher:
     def __init__(self, sizes: StepSizes) -> None:
         self._kernel = _Kernel("fused_step", "fused_step", sizes)
         self._shared_bytes = 4 * sizes.scratch_floats
+        self._state_floats = sizes.state_floats
         limit = api().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         call("cuFuncSetAttribute", self._kernel.function, limit, self._shared_bytes)
 
     def __call__(
-        self, weights: int, handles: int, features: int, probabilities: int, cases: int, stream: int
+        self, weights: int, handles: int, features: int, probabilities: int, rows: int, stream: int
     ) -> None:
-        """One frame of each of `cases` streams, whose states must all differ.
+        """Step `rows` frames, each of the stream that its row of `handles`, int64 (rows, 2), names.
 
-        `weights` holds `pack_weights`' array and `handles` is int64 (cases, 2). Each state is
+        Different streams run side by side, and rows with equal handles run in order. A row without
+        a handle costs nothing and gives NaN. `weights` holds `pack_weights`' array. Each state is
         `sizes.state_floats` floats, zero at the start of a case.
         """
-        addresses = weights, handles, features, probabilities
-        self._kernel((cases, 1), self._shared_bytes, stream, addresses)
+        self._launch((weights, handles, 0, features, probabilities), rows, stream)
+
+    def on_states(
+        self, weights: int, states: int, features: int, probabilities: int, rows: int, stream: int
+    ) -> None:
+        """Step one frame of each row of `states`, (rows, state_floats), in place."""
+        self._launch((weights, 0, states, features, probabilities), rows, stream)
+
+    def _launch(self, addresses: Sequence[int], rows: int, stream: int) -> None:
+        self._kernel((rows, 1), self._shared_bytes, stream, addresses, (rows, self._state_floats))
 
 
 class ScanLauncher:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 
+LAYOUT_VERSION = 1  # of the packed weights and the state, which graphs and engines may hold
 PANEL = 16  # as in kernels/teamwork.h
 _ACTIVATION_ROWS = 13  # FusedStep::ROWS
 _SCAN_PARTS = ("gate", "in_proj", "conv", "x_proj", "dt_proj", "A_log", "D", "scan_norm")
@@ -78,12 +79,16 @@ class StepSizes:
         return [self.first_width] + [self.width] * (self.stages - 1)
 
     def as_array(self) -> NDArray[np.int32]:
-        return np.array([*astuple(self), self._row], np.int32)
+        return np.array([*astuple(self), self.row_floats], np.int32)
 
     @property
     def scratch_floats(self) -> int:
         spans = 2 * _padded(max(self.window, self.history))
-        return _ACTIVATION_ROWS * self._row + spans + _padded(max(self.feature_size, self.phases))
+        return (
+            _ACTIVATION_ROWS * self.row_floats
+            + spans
+            + _padded(max(self.feature_size, self.phases))
+        )
 
     @property
     def state_floats(self) -> int:
@@ -99,10 +104,13 @@ class StepSizes:
         return total
 
     @property
-    def _row(self) -> int:
+    def row_floats(self) -> int:
         width = max(self.widths)
         selection = math.ceil(width / 16) + 2 * self.state_size
         return _padded(max(self.expand * width, self.mlp_ratio * width, selection, self.phases))
+
+
+PAPER_SIZES = StepSizes(8, 2048, 64, 32, 4, 9, 64, 64, 256, 1, 1, 16, 4)
 
 
 def aligned_zeros(floats: int) -> Floats:

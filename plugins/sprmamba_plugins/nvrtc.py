@@ -6,15 +6,13 @@ from typing import Any
 from sprmamba_plugins.cache import CacheEntry
 from sprmamba_plugins.driver import cuda_binding
 from sprmamba_plugins.host_build import KERNELS, KernelUnavailableError, source_digest
-from sprmamba_plugins.layout import StepSizes
+from sprmamba_plugins.layout import PAPER_SIZES, StepSizes
 
 # Each source file's threads per block. The scan's are one team per Vec of a panel.
 THREADS = {"fused_step": 256, "selective_scan": 32, "move_state": 256}
 
-_PAPER_SIZES = StepSizes(8, 2048, 64, 32, 4, 9, 64, 64, 256, 1, 1, 16, 4)
 
-
-def compile_kernels(arch: str, sizes: StepSizes = _PAPER_SIZES) -> dict[str, bytes]:
+def compile_kernels(arch: str, sizes: StepSizes = PAPER_SIZES) -> dict[str, bytes]:
     """The cubins for an architecture such as "sm_87", by name. The fused step is for `sizes`."""
     return {name: cubin(name, arch, sizes if name == "fused_step" else None) for name in THREADS}
 

@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields
 from typing import Any, ClassVar, Protocol
 
+from sprmamba_plugins.driver import call
 from sprmamba_plugins.launch import FusedStepLauncher, ScanLauncher
-from sprmamba_plugins.layout import StepSizes
+from sprmamba_plugins.layout import LAYOUT_VERSION, PAPER_SIZES, StepSizes
 
 
 class Operation(Protocol):
@@ -101,31 +102,62 @@ class SelectiveScan:
         self._launch([*inputs, *h, *outputs, *h], shapes, half, stream)
 
 
-class FusedStep:
-    """Features (cases, D), state handles (cases, 2) and packed weights to (cases, phases).
+def fused_step_fields(
+    sizes: StepSizes, weight_count: int, state_tensor: bool = False
+) -> dict[str, int]:
+    """The fields of a `FusedStep` plugin, which are also the attributes of its ONNX node."""
+    return asdict(sizes) | {
+        "weight_count": weight_count,
+        "state_tensor": int(state_tensor),
+        # These follow from the sizes. They are given so that the native plugin need not know how.
+        "layout_version": LAYOUT_VERSION,
+        "row_floats": sizes.row_floats,
+        "scratch_floats": sizes.scratch_floats,
+        "state_floats": sizes.state_floats,
+    }
 
-    The state is no tensor of TensorRT's, so whether it copies or aliases tensors does not matter.
+
+class FusedStep:
+    """Features (rows, D), state handles (rows, 2) and packed weights to (rows, phases).
+
+    The state is then no tensor of TensorRT's, so nothing ever copies it. With the field
+    `state_tensor`, states (rows, S) take the handles' place and the new states are a second output.
     """
 
     name: ClassVar[str] = "FusedStep"
-    field_names: ClassVar[tuple[str, ...]] = (*(f.name for f in fields(StepSizes)), "weight_count")
-    outputs = 1
+    field_names: ClassVar[tuple[str, ...]] = tuple(fused_step_fields(PAPER_SIZES, 0))
 
     def __init__(self, field_values: Mapping[str, int]) -> None:
-        if missing := set(self.field_names) - set(field_values):
+        size_names = [field.name for field in fields(StepSizes)]
+        if missing := {*size_names, "weight_count"} - set(field_values):
             raise ValueError(f"{self.name} lacks the fields {sorted(missing)}")
-        self._sizes = StepSizes(*(field_values[name] for name in self.field_names[:-1]))
-        self.field_values = asdict(self._sizes) | {"weight_count": field_values["weight_count"]}
+        self._sizes = StepSizes(*(field_values[name] for name in size_names))
+        self._state_tensor = bool(field_values.get("state_tensor"))
+        self.outputs = 2 if self._state_tensor else 1
+        self.field_values = fused_step_fields(
+            self._sizes, field_values["weight_count"], self._state_tensor
+        )
+        for name, own in self.field_values.items():
+            if field_values.get(name, own) != own:
+                raise ValueError(
+                    f"{self.name}'s {name} is {field_values[name]}, not {own}; "
+                    "export the graph again with this version"
+                )
 
     def types(self, first_input: str) -> list[str]:
+        if self._state_tensor:
+            return ["FLOAT"] * 5
         return ["FLOAT", "INT64", "FLOAT", "FLOAT"]
 
     def output_shapes(self, inputs: Sequence[Any], constant: Any) -> list[list[Any]]:
-        return [[inputs[0][0], constant(self._sizes.phases)]]
+        widths = [self._sizes.phases, self._sizes.state_floats][: self.outputs]
+        return [[inputs[0][0], constant(width)] for width in widths]
 
     def check_shapes(self, inputs: Sequence[tuple[int, ...]]) -> None:
-        cases, weights = inputs[0][0], self.field_values["weight_count"]
-        _expect(self.name, inputs, [(cases, self._sizes.feature_size), (cases, 2), (weights,)])
+        rows = inputs[0][0]
+        state = (rows, self._sizes.state_floats if self._state_tensor else 2)
+        weights = (self.field_values["weight_count"],)
+        _expect(self.name, inputs, [(rows, self._sizes.feature_size), state, weights])
 
     def prepare(self) -> None:
         self._launch = FusedStepLauncher(self._sizes)
@@ -139,5 +171,13 @@ class FusedStep:
         workspace: int,
         stream: int,
     ) -> None:
-        features, handles, weights = inputs
-        self._launch(weights, handles, features, outputs[0], input_desc[0].dims[0], stream)
+        features, state, weights = inputs
+        rows = input_desc[0].dims[0]
+        if not self._state_tensor:
+            self._launch(weights, state, features, outputs[0], rows, stream)
+            return
+        probabilities, new_state = outputs
+        if new_state != state:
+            size_bytes = 4 * rows * self.field_values["state_floats"]
+            call("cuMemcpyDtoDAsync", new_state, state, size_bytes, stream)
+        self._launch.on_states(weights, new_state, features, probabilities, rows, stream)

@@ -17,20 +17,21 @@ VERSION = "1"
 
 @cache
 def register(trt: Any) -> None:
-    """Add both plugins to the given TensorRT module's registry. Calling it again is harmless."""
+    """Add both plugins to the given TensorRT module's registry. Calling it again is harmless.
+
+    Where the native library has been loaded, its plugins stay: each reads the other's engines.
+    """
+    registry = trt.get_plugin_registry()
     for name, creator in creators(trt).items():
-        if not trt.get_plugin_registry().register_creator(creator, NAMESPACE):
+        added = registry.register_creator(creator, NAMESPACE)
+        if not added and registry.get_creator(name, VERSION, NAMESPACE) is None:
             raise KernelUnavailableError(f"TensorRT refuses to register the {name} plugin")
 
 
 def create_plugin(trt: Any, name: str, field_values: Mapping[str, int]) -> Any:
     """A plugin for `network.add_plugin_v3`. It lives as long as the process."""
     fields = _Fields(trt, field_values)
-    plugin = creators(trt)[name].create_plugin(name, fields.collection, trt.TensorRTPhase.BUILD)
-    # TensorRT 10.3 corrupts the heap when Python frees a plugin, even at exit. The plugins that
-    # TensorRT asks for itself are safe, since it frees those.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(plugin))
-    return plugin
+    return creators(trt)[name].create_plugin(name, fields.collection, trt.TensorRTPhase.BUILD)
 
 
 class _Fields:
@@ -53,6 +54,9 @@ def creators(trt: Any) -> dict[str, Any]:
         def __init__(self, operation: Operation) -> None:
             for interface in interfaces:
                 interface.__init__(self)
+            # The bindings' destructor drops a reference, and the last one runs the destructor. So
+            # whether Python or TensorRT frees a plugin, it is freed twice unless one is kept.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
             self.operation = operation
             self.plugin_name, self.num_outputs = operation.name, operation.outputs
             self.plugin_namespace, self.plugin_version = NAMESPACE, VERSION

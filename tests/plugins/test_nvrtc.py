@@ -5,6 +5,7 @@ import pytest
 from sprmamba.model import Settings
 from sprmamba_plugins import compile_kernels, nvrtc
 from sprmamba_plugins.host_build import KernelUnavailableError
+from sprmamba_plugins.layout import PAPER_SIZES
 from tests.models import kernel_inputs, random_model
 
 pytest.importorskip("cuda.bindings.nvrtc")
@@ -13,7 +14,7 @@ pytest.importorskip("cuda.bindings.nvrtc")
 @pytest.mark.parametrize("arch", ["sm_87", "sm_89", "sm_90", "sm_110", "sm_120"])
 def test_every_kernel_compiles_without_spills_or_warnings(arch):
     sizes, _ = kernel_inputs(random_model(Settings()))
-    assert sizes == nvrtc._PAPER_SIZES
+    assert sizes == PAPER_SIZES
     for name in nvrtc.THREADS:
         _, log = nvrtc.compile_source(name, arch, sizes, "--ptxas-options=-v", "--no-cache")
         assert set(re.findall(r"(\d+) bytes (?:spill|stack)", log)) == {"0"}, log

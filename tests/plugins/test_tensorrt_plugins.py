@@ -1,13 +1,11 @@
 """The plugin classes in a real registry: TensorRT's, or TensorRT-RTX's, which needs no GPU."""
 
-import ctypes
 import gc
 import inspect
 import os
 import re
 import subprocess
 import sys
-from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -15,11 +13,12 @@ import pytest
 
 from sprmamba_plugins import tensorrt
 from sprmamba_plugins.layout import StepSizes
+from sprmamba_plugins.operations import fused_step_fields
 from sprmamba_plugins.tensorrt import create_plugin, register
 from sprmamba_runtime.backends.trt import builder, runners
 
 SIZES = StepSizes(5, 21, 20, 12, 3, 2, 6, 7, 18, 2, 3, 9, 4)
-FIELDS = {"SelectiveScan": {"stateless": 0}, "FusedStep": asdict(SIZES) | {"weight_count": 12345}}
+FIELDS = {"SelectiveScan": {"stateless": 0}, "FusedStep": fused_step_fields(SIZES, 12345)}
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +39,6 @@ def test_plugins_are_created_cloned_and_restored_from_their_fields(trt, name):
     creator = trt.get_plugin_registry().get_creator(name, "1", "sprmamba")
     assert [field.name for field in creator.field_names] == list(FIELDS[name])
     clone = create_plugin(trt, name, FIELDS[name]).clone()
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(clone))  # as TensorRT holds its clones
     gc.collect()
     fields = clone.get_fields_to_serialize()
     # Called on the base class, this passes through TensorRT's C++ interface.
@@ -131,7 +129,10 @@ def test_tensorrts_own_bindings_take_the_plugins_and_have_every_name_we_use(tmp_
         subprocess.run(
             ["cc", "-shared", "-fPIC", "empty.c", "-o", output], cwd=tmp_path, check=True
         )
-    paths = {"PYTHONPATH": str(bindings), "LD_LIBRARY_PATH": str(tmp_path)}
+    paths = {
+        "PYTHONPATH": os.pathsep.join([str(bindings), *sys.path]),
+        "LD_LIBRARY_PATH": str(tmp_path),
+    }
     names = subprocess.check_output(
         [sys.executable, "-c", LIFE_OF_A_PLUGIN], env=os.environ | paths, text=True
     )
