@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 
+import onnx
 from safetensors.torch import save
 
 from sprmamba.checkpoint import Checkpoint
@@ -15,6 +16,7 @@ from sprmamba_export.half_precision import check_activations_fit, to_half
 from sprmamba_export.int8 import Quantiser
 from sprmamba_export.int8.footage import read_footage
 from sprmamba_export.parity import ParityError, Report, check_backends
+from sprmamba_export.recipe_graph import fits_a_graph, recipe_graph
 from sprmamba_export.reference import make_self_test
 from sprmamba_export.sequence_graph import sequence_graph
 from sprmamba_export.step_graph import step_graph
@@ -73,6 +75,9 @@ def build_bundle(
                 check_activations_fit(checkpoint.backbone, frames)
                 graph = to_half(graph)
             (scratch / bundle.BACKBONE_GRAPH).write_bytes(graph)
+            if fits_a_graph(card.recipe):
+                for pixel_format, name in bundle.RECIPE_GRAPHS.items():
+                    onnx.save(recipe_graph(card.recipe, pixel_format), scratch / name)
         _log.info("Exporting the temporal model.")
         if model.settings.causal:
             (scratch / bundle.STEP_GRAPH).write_bytes(step_graph(model).SerializeToString())

@@ -15,7 +15,7 @@ from sprmamba_runtime._util.sealed import damaged, seal, unsealed
 from sprmamba_runtime.bundle.card import ModelCard
 from sprmamba_runtime.errors import SprmError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 2 added the recipe's graphs
 
 MANIFEST = "manifest.json"
 BACKBONE_GRAPH = "backbone.onnx"
@@ -24,7 +24,11 @@ STEP_GRAPH = "temporal_step.onnx"
 SEQUENCE_GRAPH = "temporal_sequence.onnx"
 WEIGHTS = "temporal.safetensors"
 SELF_TEST = "self_test.safetensors"
-FILES = (BACKBONE_GRAPH, CPU_BACKBONE_GRAPH, STEP_GRAPH, SEQUENCE_GRAPH, WEIGHTS, SELF_TEST)
+RECIPE_GRAPHS = {name: f"recipe_{name}.onnx" for name in ("rgb", "bgr", "rgba", "bgra", "nv12")}
+_GRAPHS = (BACKBONE_GRAPH, CPU_BACKBONE_GRAPH, STEP_GRAPH, SEQUENCE_GRAPH, *RECIPE_GRAPHS.values())
+FILES = (*_GRAPHS, WEIGHTS, SELF_TEST)
+
+LARGEST_GRAPH_SIDE = 4096  # of a frame that the recipe's graphs take
 
 # Of a model that looks at later frames.
 LONGEST_CONTEXT = 8192
@@ -69,6 +73,8 @@ class Bundle:
             bundle = cls(folder, card, settings, sizes, precision, hashes, record["provenance"])
             needed = [STEP_GRAPH if bundle.causal else SEQUENCE_GRAPH, WEIGHTS, SELF_TEST]
             needed += [BACKBONE_GRAPH, bundle.cpu_backbone.name] * bundle.has_backbone
+            if bundle.has_recipe_graph:
+                needed += RECIPE_GRAPHS.values()
             for name in dict.fromkeys(needed):
                 if not (folder / name).is_file():
                     raise damaged(folder, f"{name} is missing")
@@ -79,6 +85,10 @@ class Bundle:
     @property
     def has_backbone(self) -> bool:
         return BACKBONE_GRAPH in self.hashes
+
+    @property
+    def has_recipe_graph(self) -> bool:
+        return RECIPE_GRAPHS["rgb"] in self.hashes
 
     @property
     def cpu_backbone(self) -> Path:
