@@ -49,7 +49,13 @@ def backbone_graph(backbone: Backbone, size: int) -> bytes:
     _log.info("Exporting the backbone.")
     frames = torch.zeros(2, size, size, 3, dtype=torch.uint8)
     model = export_graph(backbone, {"frames": frames}, ["features"], dynamic_shapes=[{0: "N"}])
-    return bytes(model.SerializeToString())
+    # TensorRT lets uint8 feed only a Cast, so a network that needs N reads it from the result.
+    nodes = list(model.graph.node)
+    cast = next(node for node in nodes if node.op_type == "Cast" and "frames" in node.input)
+    nodes.remove(cast)
+    for node in nodes:
+        node.input[:] = [cast.output[0] if name == "frames" else name for name in node.input]
+    return with_nodes(model, [cast, *nodes])
 
 
 def with_nodes(model: onnx.ModelProto, nodes: Sequence[onnx.NodeProto]) -> bytes:

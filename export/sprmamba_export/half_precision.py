@@ -1,6 +1,6 @@
 """FP16, typed in the graph: TensorRT 11 has no flag for it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 import numpy as np
 import onnx
@@ -19,8 +19,15 @@ _LARGEST = float(np.finfo(np.float16).max)
 _HEADROOM = 4  # for pictures that excite the network more than the test frames do
 
 
-def to_half(graph_bytes: bytes) -> bytes:
-    """Inputs, outputs, normalisation, pooling sums and any softmax stay FP32."""
+class HalfOverflowError(SprmError):
+    """The backbone has values that FP16 cannot hold."""
+
+
+def to_half(graph_bytes: bytes, only: Container[str] | None = None) -> bytes:
+    """Inputs, outputs, normalisation, pooling sums and any softmax stay FP32.
+
+    With `only`, the nodes that have those outputs become FP16, and no others.
+    """
     model = onnx.load_from_string(graph_bytes)
     graph = model.graph
     constants = {tensor.name: tensor for tensor in graph.initializer}
@@ -49,9 +56,8 @@ def to_half(graph_bytes: bytes) -> bytes:
         return name
 
     for node in graph.node:
-        half = node.op_type in _PRODUCTS or (
-            node.op_type in _FOLLOWERS and only_half.issuperset(node.input)
-        )
+        follows = node.op_type in _FOLLOWERS and only_half.issuperset(node.input)
+        half = (node.op_type in _PRODUCTS or follows) if only is None else node.output[0] in only
         convert: Callable[[str], str] = as_half if half else as_float
         node.input[:] = [name and convert(name) for name in node.input]
         if half:
@@ -86,4 +92,6 @@ def check_activations_fit(backbone: Backbone, frames: Pixels) -> None:
 
 def _check_range(peak: float, limit: float, what: str) -> None:
     if not peak <= limit:
-        raise SprmError(f"{what} of this backbone reach {peak:.3g}, too much for fp16; use fp32")
+        raise HalfOverflowError(
+            f"{what} of this backbone reach {peak:.3g}, too much for fp16; use fp32"
+        )

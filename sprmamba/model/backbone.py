@@ -37,7 +37,9 @@ class Backbone(nn.Module):
 
     def pixels(self, frames: Tensor) -> Tensor:
         # The cast comes first: TensorRT cannot transpose uint8.
-        return (frames.float().permute(0, 3, 1, 2) - self.mean) * self.scale
+        pixels = (frames.float().permute(0, 3, 1, 2) - self.mean) * self.scale
+        # Channels-last order is faster in PyTorch, but exports the pooling as a Gather.
+        return pixels.contiguous() if torch.compiler.is_exporting() else pixels
 
     def forward(self, frames: Tensor) -> Tensor:
         features: Tensor = self.net(self.pixels(frames).to(next(self.net.parameters()).dtype))

@@ -9,7 +9,9 @@ import pytest
 import torch
 from onnx.reference import ReferenceEvaluator
 
+from sprmamba.checkpoint import new_backbone
 from sprmamba_export.build import build_bundle
+from sprmamba_export.graphs import backbone_graph
 from sprmamba_export.reference import TorchEncoder
 from sprmamba_export.torch_gpu import for_inference
 from sprmamba_runtime import SprmError
@@ -17,6 +19,7 @@ from sprmamba_runtime.backends.graph_bytes import without_functions
 from sprmamba_runtime.backends.self_test import SelfTest, check_end_to_end, check_features
 from sprmamba_runtime.backends.trt.engines import engine_entry
 from sprmamba_runtime.bundle import BACKBONE_GRAPH, SELF_TEST, STEP_GRAPH, Bundle
+from sprmamba_runtime.video.recipe import Recipe
 from tests.rtx import engine_size
 
 
@@ -34,6 +37,15 @@ def half_bundle(checkpoint, tmp_path_factory):
 )
 def test_tensorrt_rtx_builds_every_graph(request, which, kind):
     assert engine_size(request.getfixturevalue(which), kind) > 10_000
+
+
+@pytest.mark.parametrize("architecture", ["test_resnet", "test_vit"])
+def test_the_backbones_uint8_input_feeds_only_a_cast(architecture):
+    """TensorRT refuses anything else, even Shape. A transformer needs the batch size."""
+    backbone = new_backbone(architecture, Recipe(size=160))
+    nodes = onnx.load_from_string(backbone_graph(backbone, 160)).graph.node
+    assert [node.op_type for node in nodes if "frames" in node.input] == ["Cast"]
+    assert "Range" not in {node.op_type for node in nodes}
 
 
 def test_stripping_the_bodies_changes_nothing_else(bundle):

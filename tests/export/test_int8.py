@@ -27,6 +27,7 @@ from sprmamba_runtime import Recognizer, SprmError
 from sprmamba_runtime.backends.self_test import mean_cosine
 from sprmamba_runtime.bundle import BACKBONE_GRAPH, CPU_BACKBONE_GRAPH, Bundle
 from sprmamba_runtime.video.recipe import Recipe
+from tests.export.tensorrt_rtx_build import built_outputs
 from tests.models import SMALL, random_checkpoint
 from tests.rtx import engine_size
 
@@ -88,20 +89,42 @@ def test_a_cpu_without_vnni_gives_the_same_features(int8_bundle, tmp_path):
     assert np.abs(own - old).max() < 1e-3 * own.max()
 
 
-def quantise(checkpoint, pictures):
+def quantise(checkpoint, pictures, for_gpus=False):
     footage = read_footage([pictures], checkpoint.card.recipe)
     quantiser = Quantiser(checkpoint, backbone_graph(checkpoint.backbone, 64), footage)
-    return quantiser.quantise(False, footage.calibration[:1])
+    return quantiser.quantise(for_gpus, footage.calibration[:1])
 
 
-def test_a_sensitive_block_stays_in_fp32(checkpoint, pictures):
-    """One channel is 10,000 times louder, and read 10,000 times less, so the others round to 0."""
+def with_a_sensitive_block(checkpoint, loudness):
+    """One channel is that much louder, and read that much less, so the others round to 0."""
     odd = copy.deepcopy(checkpoint)
     block = odd.backbone.net.layer4[0]
     with torch.no_grad():
-        block.bn1.bias[0], block.conv2.weight[:, 0] = 1e4, block.conv2.weight[:, 0] * 1e-4
+        block.bn1.bias[0] = loudness
+        block.conv2.weight[:, 0] /= loudness
         block.bn2.weight *= 20
-    assert "1 of 5 blocks in FP32" in quantise(odd, pictures).verdict
+    return odd
+
+
+@pytest.mark.parametrize(("for_gpus", "loudness"), [(False, 1e4), (True, 1e5)])
+def test_a_sensitive_block_stays_in_fp32_for_cpus_or_if_fp16_would_overflow(
+    checkpoint, pictures, for_gpus, loudness
+):
+    odd = with_a_sensitive_block(checkpoint, loudness)
+    assert "1 of 5 blocks in FP32" in quantise(odd, pictures, for_gpus).verdict
+
+
+def test_a_sensitive_block_is_fp16_for_gpus(checkpoint, pictures, tmp_path):
+    result = quantise(with_a_sensitive_block(checkpoint, 1e4), pictures, for_gpus=True)
+    assert "1 of 5 blocks in FP16" in result.verdict
+    model = onnx.load_from_string(result.graph)
+    onnx.checker.check_model(model, full_check=True)
+    stored = {tensor.name: tensor.data_type for tensor in model.graph.initializer}
+    weights = [stored.get(node.input[1]) for node in model.graph.node if node.op_type == "Conv"]
+    assert weights[-3:] == [onnx.TensorProto.FLOAT16] * 3
+    assert set(weights[:-3]) == {None}  # they are dequantised
+    onnx.save(model, tmp_path / "backbone.onnx")
+    assert built_outputs(tmp_path / "backbone.onnx", (1, 64, 64, 3)) == {"features": [1, 32]}
 
 
 def test_phases_that_change_are_refused_with_the_figures(checkpoint, pictures):

@@ -9,6 +9,7 @@ import onnx
 import torch
 
 from sprmamba.checkpoint import Checkpoint
+from sprmamba_export.half_precision import HalfOverflowError, check_activations_fit, to_half
 from sprmamba_export.int8.footage import Footage
 from sprmamba_export.int8.network import Block, read_body
 from sprmamba_export.int8.rounding import RoundedBlock, by_sensitivity, features, round_body
@@ -45,16 +46,18 @@ class Quantiser:
 
     @torch.no_grad()
     def quantise(self, for_gpus: bool, test_frames: Pixels) -> Quantised:
-        """With the fewest blocks left in FP32 that pass. Raises ParityError if half is too few."""
+        """With the fewest blocks left out that pass. Raises ParityError if half is too few."""
         target = "GPUs" if for_gpus else "CPUs"
         _log.info("Calibrating INT8 for %s on %d frames.", target, len(self._footage.calibration))
         said = []
         for blocks in self._attempts(for_gpus):
-            graph = write_graph(self._exact_graph, blocks, for_gpus)
+            kept = [block for block in blocks if not isinstance(block, RoundedBlock)]
+            halved = self._in_half(kept, test_frames) if for_gpus else None
+            graph = write_graph(halved or self._exact_graph, blocks, for_gpus)
             checks = self._check(OnnxEncoder(graph))
-            kept = sum(not isinstance(block, RoundedBlock) for block in blocks)
             figures = "; ".join(map(str, checks))
-            said.append(f"{kept} of {len(blocks)} blocks in FP32: {figures}")
+            precision = "FP16" if halved else "FP32"
+            said.append(f"{len(kept)} of {len(blocks)} blocks in {precision}: {figures}")
             if all(check.passed for check in checks):
                 expected = features(blocks, self._pixels(torch.from_numpy(test_frames))).numpy()
                 return Quantised(graph, expected, f"INT8 for {target}, {said[-1]}")
@@ -64,6 +67,16 @@ class Quantiser:
             )
             + "\nUse --precision fp32 or fp16, or calibrate on more operations."
         )
+
+    def _in_half(self, blocks: list[Block], test_frames: Pixels) -> bytes | None:
+        """The exact graph with those blocks in FP16, or None if that might overflow."""
+        assert self._checkpoint.backbone is not None
+        try:
+            if blocks:
+                check_activations_fit(self._checkpoint.backbone, test_frames)
+            return to_half(self._exact_graph, {layer.output for block in blocks for layer in block})
+        except HalfOverflowError:
+            return None
 
     def _attempts(self, symmetric: bool) -> Iterator[list[Block | RoundedBlock]]:
         x = self._pixels(torch.from_numpy(self._footage.calibration))
