@@ -1,8 +1,7 @@
 """A sample a second, from a video or from a folder of pictures."""
 
 import math
-import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ from PIL import Image, ImageOps
 
 from sprmamba_runtime._util.arrays import Pixels
 from sprmamba_runtime._util.files import has_video_suffix
+from sprmamba_runtime._util.folders import natural, visible, walk
 from sprmamba_runtime._util.prefetch import prefetch
 from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.video.recipe import LARGEST_PICTURE, Recipe
@@ -21,19 +21,19 @@ def find_recordings(path: Path) -> list[Path]:
     """The file itself, or the videos under a folder or, if it has none, its folders of pictures."""
     if not path.is_dir():
         return [path]
-    files = [f for f in path.rglob("*") if not any(p[0] == "." for p in f.relative_to(path).parts)]
+    files = walk(path).visible()
     videos = {file for file in files if has_video_suffix(file)}
     if not (found := videos or {f.parent for f in files if f.suffix.lower() in _PICTURES}):
         raise SprmError(f"{path} holds no videos and no pictures")
-    return sorted(found)
+    return sorted(found, key=natural)
 
 
 def pictures_in(folder: Path) -> list[Path]:
     """In the order of the numbers in their names, so that 2.jpg comes before 10.jpg."""
-    files = [p for p in folder.iterdir() if p.suffix.lower() in _PICTURES and p.name[0] != "."]
+    files = [path for path in visible(folder) if path.suffix.lower() in _PICTURES]
     if not files:
         raise SprmError(f"{folder} holds no pictures ({', '.join(_PICTURES)})")
-    return sorted(files, key=lambda p: re.sub(r"\d+", lambda n: n[0].zfill(20), p.name.casefold()))
+    return files
 
 
 def read_samples(
@@ -43,9 +43,20 @@ def read_samples(
         from sprmamba_runtime.video.reader import Video  # only videos need PyAV
 
         return ((round(f.time_s), f.rgb) for f in Video(source, fps, recipe).frames())
-    files, rate = pictures_in(source), fps or 1
-    seconds = range(math.floor((len(files) - 1) / rate + 1e-6) + 1)
-    return prefetch(((k, _read(files[math.floor(k * rate + 1e-6)])) for k in seconds), depth=4)
+    return prefetch(_sample_pictures(pictures_in(source), recipe, fps or 1), depth=4)
+
+
+def _sample_pictures(
+    files: list[Path], recipe: Recipe, fps: float
+) -> Generator[tuple[int, Pixels], None, None]:
+    """By the rule for videos, with picture n shown from n / fps seconds."""
+    for second in range(math.floor((len(files) - 1) / fps + 1e-6) + 1):
+        on_screen = files[math.floor(second * fps + 1e-6)]
+        first, stop = (max(0, math.ceil(edge * fps - 1e-6)) for edge in (second - 1, second))
+        if recipe.pick == "sharpest" and first < stop:  # of equally sharp ones, the latest
+            yield second, max(map(_read, reversed(files[first:stop])), key=recipe.sharpness)
+        else:
+            yield second, _read(on_screen)
 
 
 def _read(path: Path) -> Pixels:

@@ -21,4 +21,9 @@ def explained(error: Exception) -> str:
 
 def listed(names: list[str]) -> str:
     """The first few, for a message."""
-    return ", ".join(names[:5]) + f" and {len(names) - 5} more" * (len(names) > 5)
+    first = ", ".join(names[:5])
+    return f"{first} and {len(names) - 5} more" if len(names) > 5 else first
+
+
+def fault(source: object, line: int, cause: str) -> SprmError:
+    return SprmError(f"{source}, line {line}: {cause}" if line else f"{source}: {cause}")

@@ -11,8 +11,7 @@ from sprmamba.options import OverwriteOption, RecipeOptions, print_next, require
 from sprmamba.training.options import BackboneOptions, DataOptions, FitOptions, ModelOptions
 from sprmamba_runtime._util.files import check_writable
 from sprmamba_runtime.cli.console import new_app, run_app
-from sprmamba_runtime.cli.label_options import LabelOptions
-from sprmamba_runtime.cli.options import grouped
+from sprmamba_runtime.cli.options import LabelOptions, grouped
 from sprmamba_runtime.errors import SprmError
 
 app = new_app()

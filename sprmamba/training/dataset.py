@@ -9,6 +9,7 @@ import numpy as np
 
 from sprmamba.training.options import DataOptions
 from sprmamba_runtime._util.files import has_video_suffix
+from sprmamba_runtime._util.folders import visible
 from sprmamba_runtime.errors import SprmError, listed
 from sprmamba_runtime.labels.cases import by_case, read_cases, read_split
 from sprmamba_runtime.labels.mapping import mapping_beside, read_ids
@@ -77,13 +78,9 @@ def find_dataset(folder: Path, options: DataOptions, labels: LabelSettings, seed
     return Dataset(kind, cases, phases, seeded)
 
 
-def _visible(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-
-
 def _inputs(folder: Path, wanted: str | None) -> tuple[str, dict[str, tuple[str, Path]]]:
-    inside = {path.name.casefold(): _visible(path) for path in _visible(folder) if path.is_dir()}
-    videos = inside.get("videos", _visible(folder))
+    inside = {path.name.casefold(): visible(path) for path in visible(folder) if path.is_dir()}
+    videos = inside.get("videos", visible(folder))
     found = {
         "videos": [(p.stem, p) for p in videos if has_video_suffix(p)],
         "frames": [(p.name, p) for p in inside.get("frames", []) if p.is_dir()],
@@ -101,7 +98,7 @@ def _inputs(folder: Path, wanted: str | None) -> tuple[str, dict[str, tuple[str,
 
 
 def _truth(folder: Path) -> Path:
-    found = [path for path in _visible(folder) if re.fullmatch(_TRUTH, path.stem.casefold())]
+    found = [path for path in visible(folder) if re.fullmatch(_TRUTH, path.stem.casefold())]
     if len(found) != 1:
         seen = listed([path.name for path in found]) or f"none of {_TRUTH.replace('|', ', ')}"
         raise SprmError(f"which are the labels in {folder}? It has {seen}; name them with --truth")
@@ -111,7 +108,7 @@ def _truth(folder: Path) -> Path:
 def _listed_splits(folder: Path, options: DataOptions, known: set[str]) -> dict[str, list[str]]:
     if not (folder.exists() or options.splits or options.fold is not None):
         return {}
-    files = [path for path in _visible(folder) if path.is_file()]
+    files = [path for path in visible(folder) if path.is_file()]
     if options.fold is not None:
         files = [path for path in files if re.search(rf"\D0*{options.fold}$", path.stem)]
     splits = {}

@@ -83,8 +83,10 @@ class Run:
         if job.backbone.backbone or not ready:
             self.backbone, recipe, weights = starting_backbone(job.backbone, job.recipe)
         size = self.backbone.feature_size if self.backbone else 0
-        if ready and size not in (0, size := feature_size(self.dataset)):
-            raise SprmError(f"{weights} did not make these features, which have {size} channels")
+        if ready:
+            size = feature_size(self.dataset)
+            if self.backbone and self.backbone.feature_size != size:
+                raise SprmError(f"{weights} did not make these features, of {size} channels")
         self.card = ModelCard(tuple(self.dataset.phases.names), recipe, "trained", weights)
         self.settings = model_settings(job.model, len(self.card.labels), size)
         self.cases = survey(self.dataset, job.labels, recipe, job.data.input_fps, self.cache, group)

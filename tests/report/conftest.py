@@ -1,1 +1,1 @@
-from tests.archive.recordings import run  # noqa: F401
+from tests.batch.recordings import run  # noqa: F401

@@ -7,18 +7,19 @@ import pytest
 
 from sprmamba_runtime import SprmError
 from sprmamba_runtime.report.banner import Banner, find_font
-from sprmamba_runtime.report.ribbons import phase_colours
-from sprmamba_runtime.results.segments import Segment
-from sprmamba_runtime.results.summary import Model, Samples, Summary
-from tests.archive.recordings import clip
+from sprmamba_runtime.report.colours import phase_colours
+from sprmamba_runtime.results.provenance import Provenance
+from sprmamba_runtime.results.rows import Samples
+from sprmamba_runtime.results.segments import Segment, Summary
+from tests.batch.recordings import clip
 from tests.clips import draw, read_number
 
 SUMMARY = Summary([Segment("a", 0, 2), Segment("b", 2, 3), Segment("a", 100, 101)], [0])
-SAMPLES = Samples([0, 1, 2, 100], [0.5] * 4)
+SAMPLES = Samples([0, 1, 2, 100], list("aaba"), [0.5] * 4)
 
 
-def banner(*notices):
-    return Banner(640, find_font("ab", None), SUMMARY, SAMPLES, Model(("a", "b"), notices, ""))
+def banner(caveat=None):
+    return Banner(640, find_font("ab", None), SUMMARY, SAMPLES, Provenance("", ("a", "b"), caveat))
 
 
 def test_every_frame_of_every_part_is_kept_at_its_time(run, tmp_path):

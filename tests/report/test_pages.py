@@ -6,12 +6,12 @@ import pytest
 
 from sprmamba_runtime.labels.cases import read_cases
 from sprmamba_runtime.report import captions
-from sprmamba_runtime.report.case_page import CasePage
-from sprmamba_runtime.report.index_page import Entry, index_page
-from sprmamba_runtime.results.segments import SegmentTable
-from sprmamba_runtime.results.summary import Model, Samples, Summary
+from sprmamba_runtime.report.pages import case_page, index_page
+from sprmamba_runtime.results.provenance import Provenance
+from sprmamba_runtime.results.rows import Samples
+from sprmamba_runtime.results.segments import Entry, SegmentTable, Summary
 from sprmamba_runtime.video.source import stated_fps
-from tests.archive.recordings import clip, rows
+from tests.batch.recordings import clip, rows
 from tests.clips import BITS, CELL, steady, write_clip
 
 HOSTILE = ("</script><img src=x onerror=alert(1)>", '"><b>&amp; --> x', "手术")
@@ -40,7 +40,7 @@ def summary_of(phases, times_s=None):
     table, times_s = SegmentTable(), times_s or list(map(float, range(len(phases))))
     for time_s, phase in zip(times_s, phases, strict=True):
         table.add(time_s, phase, 0.75)
-    return Summary(table.segments, [0.0]), Samples(times_s, [0.75] * len(times_s))
+    return Summary(table.segments, [0.0]), Samples(times_s, phases, [0.75] * len(times_s))
 
 
 def click_at(page, share):
@@ -81,7 +81,7 @@ def test_a_click_seeks_in_the_right_part_even_if_its_clock_starts_late(run, page
     wait_for_video(page, "blob:", 1.5)
 
 
-def test_the_index_leads_to_reports_with_thumbnails_and_truth(run, page, tmp_path):
+def test_the_index_leads_to_reports_with_thumbnails_and_truth(run, page, tmp_path, caplog):
     name = "<b> & 100% #1"
     clip(tmp_path / f"in/x/{name}.mp4", 9)
     clip(tmp_path / "in/long.mp4", 12)
@@ -89,7 +89,8 @@ def test_the_index_leads_to_reports_with_thumbnails_and_truth(run, page, tmp_pat
     (tmp_path / "truth").mkdir()
     truth = ["start"] * 6 + ["end"] * 3
     (tmp_path / f"truth/{name}.txt").write_text("\n".join(truth))
-    assert "no labels for 2" in run("in", "-o", "out", "--thumbnails", "--truth", "truth").text
+    assert "2 done" in run("in", "-o", "out", "--thumbnails", "--truth", "truth").text
+    assert "no labels for 2" in caplog.text
     page.goto((tmp_path / "out/index.html").as_uri())
     shown = page.locator("#cases tbody tr:visible td:first-child")
     assert shown.all_inner_texts() == ["empty.mp4", "long.mp4", f"x/{name}.mp4"]
@@ -105,7 +106,7 @@ def test_the_index_leads_to_reports_with_thumbnails_and_truth(run, page, tmp_pat
     assert page.locator("h1").inner_text() == f"x/{name}.mp4"
     phases = [row["phase"] for row in rows(tmp_path / f"out/x/{name}.csv")]
     right = sum(phase == true for phase, true in zip(phases, truth, strict=True))
-    assert f"{right / 9:.1%} of the samples agree" in page.locator("#facts").inner_text()
+    assert f"{right / 9:.1%} of the labelled seconds agree" in page.locator("#facts").inner_text()
     assert page.locator("#truth title").all_text_contents() == [
         "start, 0:00:00 to 0:00:06",
         "end, 0:00:06 to 0:00:09",
@@ -118,10 +119,10 @@ def test_the_index_leads_to_reports_with_thumbnails_and_truth(run, page, tmp_pat
 
 
 def test_labels_stay_text_in_pages_subtitles_and_chapters(page, tmp_path):
-    model = Model(HOSTILE, ("<i>Mind.",), "0")
+    model = Provenance("0", HOSTILE, "<i>Mind.")
     summary, samples = summary_of([HOSTILE[0], *HOSTILE], [0, 0.5, 2.25, 3700.125])
     summary.warnings.append(HOSTILE[0])
-    html = CasePage(HOSTILE[0], model, summary, samples, []).html()
+    html = case_page(HOSTILE[0], model, summary, samples)
     (tmp_path / "case.html").write_text(html, encoding="utf-8")
     page.goto((tmp_path / "case.html").as_uri())
     assert page.title() == HOSTILE[0] and page.locator("img, b").count() == 0
@@ -153,7 +154,7 @@ def test_labels_stay_text_in_pages_subtitles_and_chapters(page, tmp_path):
 
 def test_a_flickering_case_takes_bounded_room_in_the_index():
     summary, _ = summary_of(["a", "b"] * 2500 + ["c"] * 5000)
-    html = index_page([Entry("case", summary)], Model(("a", "b", "c"), (), "0"))
+    html = index_page([Entry("case", summary)], Provenance("0", ("a", "b", "c")))
     assert html.count("<rect") <= 100 and "c, 1:23:20 to 2:46:40" in html
 
 
@@ -172,7 +173,7 @@ def test_truth_that_does_not_fit_costs_only_the_report(run, tmp_path):
     (tmp_path / "a.txt").write_text("start\n" * 60)  # too long at the clip's own rate too
     done = run("in/1/a.mp4", "-o", "one/", "--truth", "a.txt")
     assert not done.ok and "lasts 60 s" in done.text
-    assert [path.name for path in Path("one").iterdir()] == ["a.csv"]
+    assert {path.name for path in Path("one").iterdir()} == {"a.csv", "a.csv.json"}
 
     assert (
         "could be the truth of 1/a.mp4 or of 2/a.mp4" in run("in", "-o", "out", "--truth", ".").text

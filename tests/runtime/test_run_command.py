@@ -130,4 +130,4 @@ def test_bad_input_gets_one_message(run, known, tmp_path, arguments, message):
     done = run(*arguments)
     assert done.returncode == 1 and not done.stdout
     assert done.stderr.count("error:") == 1 and message in done.stderr
-    assert "secret" not in done.stderr
+    assert {path.name for path in tmp_path.iterdir()} == {"a.npy", "turned.npy", "text.npy"}

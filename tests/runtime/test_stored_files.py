@@ -10,6 +10,7 @@ from sprmamba_runtime import LiveSettings, Recognizer, Tracker
 from sprmamba_runtime.backends.self_test import SelfTest
 from sprmamba_runtime.bundle import SELF_TEST
 from sprmamba_runtime.live.store import case_files
+from sprmamba_runtime.results.provenance import read_note
 from tests.clips import draw
 from tests.live.rig import read_rows
 
@@ -45,6 +46,7 @@ def test_an_archive_resumes_without_running_or_changing_its_results(command, tmp
     assert done.returncode == 0 and "1 to run, 1 already finished" in done.stderr
     assert (tmp_path / "out/a.csv").read_bytes() == (STORED / "v1_archive/out/a.csv").read_bytes()
     assert (tmp_path / "out/index.csv").read_text("utf-8").count(",done,") == 6
+    assert "untrained" in str(read_note(tmp_path / "out/a.csv"))
 
 
 def test_kept_features_give_their_results_again(command, tmp_path):

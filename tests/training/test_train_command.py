@@ -11,6 +11,7 @@ import torch
 from PIL import Image
 
 from sprmamba.checkpoint import Checkpoint
+from sprmamba.samples import read_samples
 from sprmamba.training.cache import Cache
 from sprmamba.training.dataset import find_dataset
 from sprmamba.training.options import DataOptions
@@ -135,6 +136,16 @@ def test_pictures_are_read_in_the_order_of_their_numbers(tmp_path):
     (tmp_path / "f6.PNG").write_bytes(b"junk")
     with pytest.raises(SprmError, match=r"f6\.PNG is not a whole picture"):
         cache.frames(tmp_path, Recipe(), 5)
+
+
+def test_a_folder_of_pictures_is_sampled_by_the_recipes_pick(tmp_path):
+    noise = np.random.default_rng(0).integers(-1, 2, (40, 40, 1))
+    for number, contrast in enumerate([5, 60, 10, 20, 90, 30, 5]):
+        picture = np.broadcast_to(128 + contrast * noise, (40, 40, 3)).astype(np.uint8)
+        Image.fromarray(picture).save(tmp_path / f"{number}.png")
+    for pick, expected in (("on-screen", [5, 20, 5]), ("sharpest", [5, 60, 90])):
+        samples = read_samples(tmp_path, Recipe(pick=pick), fps=3)
+        assert [rgb.max() - 128 for _, rgb in samples] == expected
 
 
 def test_seeded_splits_are_by_case_and_repeat(data):

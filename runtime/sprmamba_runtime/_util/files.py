@@ -17,7 +17,8 @@ VIDEO_SUFFIX = re.compile(
     re.IGNORECASE,
 )
 RECORDS = ".sprm"  # the folder that marks an archive's results
-_BLOCKS, _BLOCK_BYTES = 16, 1 << 16
+_BLOCKS = 16
+_BLOCK_BYTES = 1 << 16
 
 
 def has_video_suffix(path: Path) -> bool:
@@ -72,7 +73,8 @@ def lock(file: IO[Any], if_taken: str) -> None:
 def fingerprint(path: Path) -> str:
     """The size, and a hash of a small file or of 16 places in a large one. A copy has the same."""
     with path.open("rb") as file:
-        size, digest = os.fstat(file.fileno()).st_size, hashlib.sha256()
+        size = os.fstat(file.fileno()).st_size
+        digest = hashlib.sha256()
         if size <= 4 * _BLOCKS * _BLOCK_BYTES:
             digest.update(file.read())
         else:

@@ -4,23 +4,18 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 
 from sprmamba_runtime._util.files import RECORDS, has_video_suffix
+from sprmamba_runtime._util.folders import natural, walk
+from sprmamba_runtime.batch.settings import OVERLAY
 from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime.results.output import Output
 
-OVERLAY = ".overlay.mp4"
-
-# Besides the usual ones: features, bare streams and rarer containers.
+# How the containers start that recorders save without a suffix.
 _CONTAINERS = re.compile(rb"....ftyp|\x1a\x45\xdf\xa3|RIFF....AVI |G.{187}G.{187}G", re.DOTALL)
-# Wastebaskets, snapshots and previews hold copies of the videos.
-_SYSTEM_FOLDERS = re.compile(
-    r"\..*|\$RECYCLE\.BIN|System Volume Information|@eaDir|[#@](recycle|snapshot)|__MACOSX"
-    r"|lost\+found",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -34,17 +29,56 @@ class Case:
 @dataclass
 class Listing:
     root: Path
+    is_archive: bool
     cases: list[Case] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)  # by suffix or kind
 
+    def seen_from(self, root: Path) -> list[Case]:
+        """The cases, with their paths from a folder further up."""
+        prefix = "".join(f"{name}/" for name in self.root.relative_to(root).parts)
+        return [
+            replace(case, key=prefix + case.key, stem=prefix + case.stem) for case in self.cases
+        ]
 
-def natural(name: str) -> tuple[list[str | int], str]:
-    """A sort key that puts part2 before part10."""
-    pieces = re.split(r"([0-9]+)", name.casefold())
-    return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)], name
+
+def find_cases(
+    inputs: list[Path], output: Output | None, join: bool, ending: str | None
+) -> Listing:
+    """Every case in the folders and files: an archive's by name, and else in the order given."""
+    folders = [_absolute(path) for path in inputs if path.is_dir()]
+    named = [path for path in inputs if not path.is_dir()]
+    if join:
+        _check_order(named)
+    root = Path(os.path.commonpath([*folders, *(_absolute(path).parent for path in named)]))
+    listing = Listing(root, is_archive=bool(folders and output and not output.file))
+    leave_out = [output.folder] if output and listing.is_archive else []
+    if leave_out and any(folder.resolve() == leave_out[0].resolve() for folder in folders):
+        raise SprmError(f"-o {leave_out[0]} is an input; give the results a folder of their own")
+    if folders:
+        named = list(map(_absolute, named))
+    found = (path for folder in folders for path in _inputs_below(folder, leave_out, listing))
+    files = list({path.parent.resolve() / path.name: path for path in found}.values())
+    if join:
+        groups = defaultdict(list)
+        for path in sorted(files, key=lambda path: natural(path.name)):
+            groups[path.parent].append(path)
+        for folder, parts in groups.items():
+            stem = folder.name if folder == root else _key(folder, listing)
+            listing.cases.append(Case(stem if folder == root else f"{stem}/", tuple(parts), stem))
+        if named:
+            listing.cases.append(_case(named[0], named, listing))
+    else:
+        files = list({_absolute(path): path for path in files + named}.values())
+        alone = (_case(path, [path], listing) for path in files)
+        listing.cases += _numbered(files, ending, listing) if ending is not None else alone
+    if listing.is_archive:
+        listing.cases.sort(key=lambda case: natural(case.key))
+    elif folders and not ((join or ending is not None) and len(listing.cases) == 1):
+        raise SprmError(f"{folders[0]} is a folder, so -o must name a folder for the results")
+    return listing
 
 
-def check_order(parts: list[Path]) -> None:
+def _check_order(parts: list[Path]) -> None:
     """A shell's `part*` puts part10 before part2, which would shuffle the case."""
     for first, second in pairwise(map(str, parts)):
         alike = natural(first)[0][::2] == natural(second)[0][::2]
@@ -55,72 +89,41 @@ def check_order(parts: list[Path]) -> None:
             )
 
 
-def find_cases(inputs: list[Path], output: Path | None, join: bool, ending: str | None) -> Listing:
-    """Every case in the folders and files, in the order of their names."""
-    inputs = [absolute(path) for path in inputs]
-    folders = [path for path in inputs if path.is_dir()]
-    named = [path for path in inputs if not path.is_dir()]
-    listing = Listing(Path(os.path.commonpath([*folders, *(path.parent for path in named)])))
-    files = _walk(folders, output, listing)
-    if join:
-        groups = defaultdict(list)
-        for path in sorted(files, key=lambda path: natural(path.name)):
-            groups[path.parent].append(path)
-        for folder, parts in groups.items():
-            key = folder.name if folder == listing.root else _key(folder, listing)
-            listing.cases.append(Case(key + "/" * (folder != listing.root), tuple(parts), key))
-        if named:
-            listing.cases.append(_case(named[0], named, listing))
-    else:
-        files = list(dict.fromkeys([*files, *named]))
-        alone = (_case(path, [path], listing) for path in files)
-        listing.cases += _numbered(files, ending, listing) if ending is not None else alone
-    listing.cases.sort(key=lambda case: natural(case.key))
-    return listing
+def _inputs_below(folder: Path, leave_out: list[Path], listing: Listing) -> list[Path]:
+    found = walk(folder, leave_out)
+    for path, error in found.unreadable.items():
+        problem = f"cannot read the folder {path}: {error.strerror}"
+        listing.cases.append(_case(path, [], listing, problem))
+    inputs = []
+    kinds = ["hidden or system folder"] * found.system_folders
+    for path in found.files:
+        if _is_input(path):
+            inputs.append(path)
+        else:
+            kinds.append(
+                OVERLAY if path.name.endswith(OVERLAY) else path.suffix.lower() or "no suffix"
+            )
+    # Among other inputs, features that we kept are an earlier run's output.
+    files = set(found.files)
+    fresh = [
+        path for path in inputs if path.suffix != ".npy" or Path(f"{path}.json") not in files
+    ] or inputs
+    listing.skipped.update(kinds + ["kept features"] * (len(inputs) - len(fresh)))
+    return fresh
 
 
-def absolute(path: Path) -> Path:
+def _absolute(path: Path) -> Path:
     """Without `..`, but with its links, since those are the names that the user knows."""
     return path.resolve() if ".." in path.parts else path.absolute()
 
 
 def _key(path: Path, listing: Listing) -> str:
-    return path.relative_to(listing.root).as_posix()
+    return _absolute(path).relative_to(listing.root).as_posix()
 
 
 def _case(name: Path, parts: Iterable[Path], listing: Listing, error: str | None = None) -> Case:
     stem = name.with_suffix("") if _has_input_suffix(name) else name
     return Case(_key(name, listing), tuple(parts), _key(stem, listing), error)
-
-
-def _walk(folders: list[Path], output: Path | None, listing: Listing) -> list[Path]:
-    files, seen = [], {output.resolve()} if output else set()
-    waiting, linked = folders[::-1], list[Path]()
-    while waiting or linked:  # links last, so that a folder goes by its own name
-        folder = waiting.pop() if waiting else linked.pop(0)
-        if (real := folder.resolve()) in seen:
-            continue
-        seen.add(real)
-        try:
-            with os.scandir(folder) as scan:
-                entries = sorted(scan, key=lambda entry: entry.name)
-        except OSError as error:
-            problem = f"cannot read the folder {folder}: {error.strerror}"
-            listing.cases.append(_case(folder, [], listing, problem))
-            continue
-        for entry in entries:
-            path = Path(entry.path)
-            if os.path.isdir(path):  # noqa: PTH112 - it is false where Path.is_dir raises
-                if _SYSTEM_FOLDERS.fullmatch(entry.name):
-                    listing.skipped["hidden or system folder"] += 1
-                else:
-                    (linked if entry.is_symlink() else waiting).append(path)
-            elif _is_input(path):
-                files.append(path)
-            else:
-                kind = path.suffix.lower() or "no suffix"
-                listing.skipped[OVERLAY if path.name.endswith(OVERLAY) else kind] += 1
-    return files
 
 
 def _has_input_suffix(path: Path) -> bool:

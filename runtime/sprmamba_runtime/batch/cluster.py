@@ -7,13 +7,16 @@ import socket
 import time
 from collections import Counter, deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from sprmamba_runtime.batch.work import Job, Outcome
-from sprmamba_runtime.batch.workers import Assignment, Outcomes, Share, Worker, default_threads
+from sprmamba_runtime.batch.settings import Settings
+from sprmamba_runtime.batch.work import Job, Outcome, provenance_of
+from sprmamba_runtime.batch.workers import Outcomes, Share, Worker, default_threads
 from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime.recognizer import Recognizer
+from sprmamba_runtime.results.provenance import Provenance
 
 _log = logging.getLogger(__name__)
 
@@ -57,18 +60,36 @@ def _connect(address: str) -> Any:
     return ray
 
 
+@dataclass(frozen=True)
+class Assignment:
+    """What a worker needs to know."""
+
+    provenance: Provenance
+    settings: Settings
+    features_only: bool
+    model: Path
+    root: Path  # of the inputs
+    scratch: Path  # this run made it, so a node that sees it shares our files
+
+
 class _RemoteWorker:
-    def load(self, assignment: Assignment, witness: Path) -> tuple[str | None, str]:
+    def load(self, assignment: Assignment) -> tuple[str | None, str]:
         """The back end, or None and why not; and where this process is."""
         where = f"{socket.gethostname()}, process {os.getpid()}"
+        settings = assignment.settings
         try:
-            for path, folder in ((assignment.root,) * 2, (witness, witness.parents[2])):
+            for path in (assignment.root, assignment.scratch):
                 if not path.exists():
-                    raise SprmError(f"it does not see {folder}; share that folder with every node")
-            self._worker = Worker(assignment)
+                    raise SprmError(f"it does not see {path}; share that folder with every node")
+            recognizer = Recognizer.open(
+                assignment.model, settings.backend, features_only=assignment.features_only
+            )
+            if provenance_of(recognizer.bundle, settings) != assignment.provenance:
+                raise SprmError(f"it finds another model in {assignment.model} than the run did")
         except (SprmError, OSError) as error:
             return None, f"the worker on {where} cannot start: {error}"
-        return self._worker.recognizer.backend, where
+        self._worker = Worker(recognizer, settings, assignment.scratch)
+        return recognizer.backend, where
 
     def do(self, job: Job) -> Outcome:
         return self._worker.do(job)
@@ -93,12 +114,10 @@ def plan_slots(nodes: list[dict[str, Any]], backend: str, workers: int | None) -
     offers = [(node["NodeID"], node["Resources"]) for node in nodes if node["Alive"]]
     has_gpus = any(offer.get("GPU") for _, offer in offers)
     on_gpus = backend not in _HOST_BACKENDS and (has_gpus or backend != "auto")
-    whole = [
-        (node, offer.get("CPU", 0) / count)
-        for node, offer in offers
-        for count in [int(offer.get("GPU", 0)) if on_gpus else int(offer.get("CPU", 0) > 0)]
-        for _ in range(count)
-    ]
+    whole = []
+    for node, offer in offers:
+        count = int(offer.get("GPU", 0)) if on_gpus else int(offer.get("CPU", 0) > 0)
+        whole += [(node, offer.get("CPU", 0) / count) for _ in range(count)]
     if not whole:
         kind = f"GPU, which the {backend} back end needs" if on_gpus else "CPU"
         raise SprmError(f"the cluster has no {kind}")
@@ -118,16 +137,15 @@ def _request(amount: float) -> float:
 
 class ClusterPool:
     def __init__(self, assignment: Assignment, address: str) -> None:
-        self._assignment, self._ray = assignment, _connect(address)
-        self._witness = assignment.scratch / os.urandom(8).hex()
+        self._assignment = assignment
+        self._ray = _connect(address)
         self._waiting: deque[Job] = deque()
-        self._attempts: Counter[str] = Counter()  # that ended with a worker's loss, by title
+        self._attempts: Counter[str] = Counter()  # that ended with a worker's loss, by key
         self._failed_once: set[str] = set()
         files = assignment.settings.files
         try:
-            self._witness.touch()
             self._class = self._ray.remote(_RemoteWorker)
-            self._slots = plan_slots(self._ray.nodes(), assignment.backend, files.workers)
+            self._slots = plan_slots(self._ray.nodes(), assignment.settings.backend, files.workers)
             _log.info("Waiting for the cluster to start %d worker(s).", len(self._slots))
             for slot in self._slots:
                 slot.threads = files.jobs or default_threads(slot.cpus)
@@ -139,7 +157,8 @@ class ClusterPool:
             raise
 
     def run(self, jobs: Sequence[Job], share: Share) -> Outcomes:
-        self._waiting.extend(jobs)
+        for job in jobs:  # the workers have another working folder
+            self._waiting.append(replace(job, parts=tuple(part.absolute() for part in job.parts)))
         while self._waiting or any(slot.running for slot in self._slots):
             self._hand_out()
             yield from self._wait()
@@ -156,7 +175,7 @@ class ClusterPool:
             max_concurrency=slot.threads,
             scheduling_strategy=NodeAffinitySchedulingStrategy(slot.node, soft=True),
         ).remote()
-        slot.loading = slot.actor.load.remote(self._assignment, self._witness)
+        slot.loading = slot.actor.load.remote(self._assignment)
 
     def _hand_out(self) -> None:
         """Evenly. A case's last attempt has a worker to itself, in case it is what kills them."""
@@ -173,17 +192,19 @@ class ClusterPool:
             ]
             if not free:
                 return
-            slot, job = min(free, key=lambda slot: len(slot.running)), self._waiting.popleft()
+            slot = min(free, key=lambda slot: len(slot.running))
+            job = self._waiting.popleft()
             slot.running[slot.actor.do.remote(job)] = job
 
     def _is_suspect(self, job: Job) -> bool:
-        return self._attempts[job.title] == ATTEMPTS - 1
+        return self._attempts[job.key] == ATTEMPTS - 1
 
     def _wait(self) -> list[tuple[Job, Outcome]]:
         """Take the next answer, and return the jobs that it ends."""
         owners = {ref: s for s in self._slots for ref in [s.loading, *s.running] if ref}
         busy = any(slot.running for slot in self._slots)
-        deadline, answered = time.monotonic() + PATIENCE_S, list[Any]()
+        deadline = time.monotonic() + PATIENCE_S
+        answered = list[Any]()
         while not answered:
             if not busy and time.monotonic() > deadline:
                 raise SprmError(f"the cluster started no worker in {PATIENCE_S // 60} minutes")
@@ -195,16 +216,17 @@ class ClusterPool:
             return self._replace(slot, error)
         if not slot.loading:
             job = slot.running.pop(answered[0])
-            if answer.summary or job.title in self._failed_once:
+            if answer.summary or job.key in self._failed_once:
                 return [(job, answer)]
-            self._failed_once.add(job.title)  # the fault may be the network's, or that node's
+            self._failed_once.add(job.key)  # the fault may be the network's, or that node's
             self._waiting.append(job)
             return []
         backend, where = answer
         if backend is None:
             raise SprmError(where)
         _log.info("A worker on %s uses the %s back end.", where, backend)
-        slot.loading, slot.failed_loads = None, 0
+        slot.loading = None
+        slot.failed_loads = 0
         return []
 
     def _replace(self, slot: _Slot, error: Exception) -> list[tuple[Job, Outcome]]:
@@ -215,8 +237,8 @@ class ClusterPool:
         _log.warning("A worker was lost. Starting another.")
         given_up = []
         for job in slot.running.values():
-            self._attempts[job.title] += 1
-            if self._attempts[job.title] < ATTEMPTS:
+            self._attempts[job.key] += 1
+            if self._attempts[job.key] < ATTEMPTS:
                 self._waiting.appendleft(job)
             else:
                 lost = f"{job.parts[0]} lost its worker {ATTEMPTS} times; is it out of memory?"

@@ -1,4 +1,4 @@
-"""What an archive's folder holds: a record per case, with a fingerprint of each of its files.
+"""A folder of results. An archive's has a record per case, with a fingerprint of each of its files.
 
 A record is stored before its files are moved into place, so whenever a run is killed, a file is
 either vouched for or absent.
@@ -7,21 +7,28 @@ either vouched for or absent.
 import hashlib
 import os
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-from sprmamba_runtime._util.files import RECORDS, check_parent, check_writable, fingerprint, lock
+from sprmamba_runtime._util.files import (
+    RECORDS,
+    check_parent,
+    check_writable,
+    fingerprint,
+    lock,
+)
 from sprmamba_runtime._util.sealed import seal, unsealed
-from sprmamba_runtime.batch.work import FEATURES
+from sprmamba_runtime.batch.settings import FEATURES
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.results.segments import Segment
-from sprmamba_runtime.results.summary import Summary
+from sprmamba_runtime.results.output import SUFFIXES
+from sprmamba_runtime.results.provenance import note_path
+from sprmamba_runtime.results.segments import Segment, Summary
 
 FORMAT_VERSION = 1
-FEATURES_FOLDER = "features"
 
 
 @dataclass
@@ -35,45 +42,62 @@ class Record:
     files: dict[str, str] = field(default_factory=dict)  # fingerprints, by suffix
     report_inputs: str = ""  # a hash of what else the report shows
 
+    def change(self, new: "Record") -> str | None:
+        """What these results were made from, if the new record's would not be."""
+        if self.sources != new.sources:
+            return "another file of that name, or an earlier state of it"
+        if self.summary and self.summary.lacks_timestamps and self.input_fps != new.input_fps:
+            return "another --input-fps"
+        return None
+
 
 def stored_records(folder: Path) -> Iterator[Record]:
     for path in (folder / RECORDS / "cases").glob("*.json"):
         with unsealed(path.read_bytes(), FORMAT_VERSION, path) as fields:
             del fields["format_version"]
-            yield Record(**{**fields, "summary": _summary(fields["summary"])})
-
-
-def _summary(fields: dict[str, Any] | None) -> Summary | None:
-    if fields is None:
-        return None
-    return Summary(**{**fields, "segments": [Segment(**one) for one in fields["segments"]]})
+            if summary := fields["summary"]:
+                summary["segments"] = [Segment(**one) for one in summary["segments"]]
+                fields["summary"] = Summary(**summary)
+            yield Record(**fields)
 
 
 class Ledger:
-    def __init__(self, folder: Path, overwrite: bool) -> None:
-        self.folder, self.scratch, self.overwrite = folder, folder / RECORDS / "work", overwrite
-        self.records = {record.key: record for record in stored_records(folder)}
+    """Outside an archive it has no records. Without a folder, nothing is written."""
 
-    @classmethod
-    @contextmanager
-    def open(cls, folder: Path, overwrite: bool) -> Iterator["Ledger"]:
-        """For one run at a time. What a killed run left half-made is removed."""
-        check_parent(folder / RECORDS)
-        (folder / RECORDS / "cases").mkdir(parents=True, exist_ok=True)
-        with (folder / RECORDS / "lock").open("a") as file:
-            lock(file, f"another run is writing to {folder}; wait for it to end")
-            ledger = cls(folder, overwrite)
-            shutil.rmtree(ledger.scratch, ignore_errors=True)
-            ledger.scratch.mkdir(exist_ok=True)
-            try:
-                yield ledger
-            finally:
-                shutil.rmtree(ledger.scratch, ignore_errors=True)
+    def __init__(self, folder: Path | None, is_archive: bool, overwrite: bool) -> None:
+        self.folder = folder or Path()
+        self.is_archive = is_archive
+        self.overwrite = overwrite
+        self.records: dict[str, Record] = {}
+        self._writes = folder is not None
+        self._stack = ExitStack()
+
+    def open_records(self) -> None:
+        """For one run at a time."""
+        check_parent(self.folder / RECORDS)
+        (self.folder / RECORDS / "cases").mkdir(parents=True, exist_ok=True)
+        file = self._stack.enter_context((self.folder / RECORDS / "lock").open("a"))
+        lock(file, f"another run is writing to {self.folder}; wait for it to end")
+        # With it goes what a killed run left half-made.
+        self._stack.callback(shutil.rmtree, self.folder / RECORDS / "work", ignore_errors=True)
+        self.records = {record.key: record for record in stored_records(self.folder)}
+
+    def close(self) -> None:
+        self._stack.close()
+
+    @cached_property
+    def scratch(self) -> Path:
+        """A new folder in which files are made."""
+        if not self._writes:
+            return self.folder
+        parent = self.folder / RECORDS / "work" if self.is_archive else self.folder
+        parent.mkdir(parents=True, exist_ok=True)
+        made = tempfile.TemporaryDirectory(None, f"{RECORDS}-", parent, ignore_cleanup_errors=True)
+        return Path(self._stack.enter_context(made))
 
     def path(self, name: str, suffix: str) -> Path:
-        return (self.folder / FEATURES_FOLDER if suffix in FEATURES else self.folder) / (
-            name + suffix
-        )
+        apart = self.is_archive and suffix in FEATURES
+        return (self.folder / "features" if apart else self.folder) / (name + suffix)
 
     def is_whole(self, record: Record, suffix: str) -> bool:
         path = self.path(record.name, suffix)
@@ -98,18 +122,29 @@ class Ledger:
         """Add files to a record, and move them into place."""
         for suffix, new in written.items():
             self.check_replaceable(record, suffix, new)
-            _sync(new)
-        self._remove(record, written)
         record.files |= {suffix: fingerprint(new) for suffix, new in written.items()}
-        draft = self.scratch / "record"
-        draft.write_text(seal(asdict(record), FORMAT_VERSION), encoding="utf-8")
-        _sync(draft)
-        draft.replace(self._record_path(record))
-        self.records[record.key] = record
+        if self.is_archive:
+            draft = self.scratch / "record"
+            draft.write_text(seal(asdict(record), FORMAT_VERSION), encoding="utf-8")
+            for path in (*written.values(), draft):
+                with path.open("rb") as file:
+                    os.fsync(file.fileno())
+            self._remove(record, written)
+            draft.replace(self._record_path(record))
+            self.records[record.key] = record
         for suffix, new in written.items():
-            path = self.path(record.name, suffix)
+            path = self.path(record.name, suffix).resolve()
             path.parent.mkdir(parents=True, exist_ok=True)
-            new.replace(path)
+            shutil.move(new, path)
+
+    def take_out(self, record: Record) -> dict[str, Path]:
+        """Remove a record, and move its files to the scratch folder."""
+        folder = Path(tempfile.mkdtemp(dir=self.scratch))
+        files = {suffix: folder / f"case{suffix}" for suffix in record.files}
+        for suffix, path in files.items():
+            shutil.move(self.path(record.name, suffix), path)
+        self.discard(record)
+        return files
 
     def discard(self, record: Record, spare: Iterable[str] = ()) -> None:
         """Remove a record and its files, but for those with the suffixes in `spare`."""
@@ -118,18 +153,15 @@ class Ledger:
         self.records.pop(record.key, None)
 
     def _remove(self, record: Record, suffixes: Iterable[str]) -> None:
-        for suffix in suffixes:
+        paths = [self.path(record.name, suffix) for suffix in suffixes]
+        notes = [note_path(path) for path in paths if record.key and path.suffix in SUFFIXES]
+        for path in paths + notes:
             with suppress(FileNotFoundError, NotADirectoryError):
-                self.path(record.name, suffix).unlink()
+                path.unlink()
 
     def _record_path(self, record: Record) -> Path:
         name = hashlib.sha256(os.fsencode(record.key)).hexdigest()[:32]
         return self.folder / RECORDS / "cases" / f"{name}.json"
-
-
-def _sync(path: Path) -> None:
-    with path.open("rb") as file:
-        os.fsync(file.fileno())
 
 
 def _starts_with(whole: Path, start: Path) -> bool:

@@ -7,12 +7,32 @@ from itertools import chain, count
 from pathlib import PurePosixPath
 
 from sprmamba_runtime.batch.cases import Case
+from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime.results.output import Output
 
 INDEX = "index"
 _LONGEST_BYTES = 220  # file systems allow 255, and the suffixes need some
 
 
-def result_names(cases: Sequence[Case], earlier: Mapping[str, str]) -> dict[str, str]:
+def plain_names(cases: Sequence[Case], output: Output | None) -> dict[str, str]:
+    """By key: the name that -o gives, or else the file's stem."""
+    if output and output.file:
+        if len(cases) > 1:
+            raise SprmError(f"with several inputs -o names a folder, not a file like {output.file}")
+        return {cases[0].key: output.file.stem}
+    names = {case.key: PurePosixPath(case.key).stem for case in cases}
+    first: dict[str, Case] = {}
+    for case in cases:
+        other = first.setdefault(names[case.key].casefold(), case)
+        if output and other is not case:
+            raise SprmError(
+                f"{other.parts[0]} and {case.parts[0]} would both write "
+                f"{output.folder / names[case.key]}{output.suffix}; run their folders instead"
+            )
+    return names
+
+
+def archive_names(cases: Sequence[Case], earlier: Mapping[str, str]) -> dict[str, str]:
     """By key: the file's stem, or its whole name where that is shared. `earlier` ones stay.
 
     Names differ in more than letter case, since results get copied to Windows and macOS.

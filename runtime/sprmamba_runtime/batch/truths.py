@@ -1,34 +1,39 @@
 """Pairing cases with their label files."""
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
+from sprmamba_runtime._util.files import printable
 from sprmamba_runtime.batch.cases import Case
-from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.labels.cases import LABEL_SUFFIXES, case_key, read_cases
+from sprmamba_runtime.errors import SprmError, listed
+from sprmamba_runtime.labels.cases import case_key, label_files, read_cases
 from sprmamba_runtime.labels.track import Track
 
+_log = logging.getLogger(__name__)
 
-def match_truth(path: Path, cases: Sequence[Case]) -> dict[str, Track]:
-    """By the case's key. A folder of labels is flat, or has the same folders as the archive."""
+
+def match_truth(path: Path | None, cases: Sequence[Case]) -> list[Track | None]:
+    """Each case's. A folder of labels is flat, or has the same folders as the videos."""
+    if path is None:
+        return [None] * len(cases)
     read: dict[Path, dict[str, tuple[str, Track]]] = {}
 
     def tracks(place: Path) -> dict[str, tuple[str, Track]]:
         if place not in read:
-            has_labels = not place.is_dir() or any(
-                file.suffix.lower() in LABEL_SUFFIXES for file in place.iterdir()
-            )
+            has_labels = not place.is_dir() or label_files(place)
             read[place] = read_cases(place) if has_labels else {}
         return read[place]
 
     if len(cases) == 1 and not path.is_dir() and len(tracks(path)) == 1:
         ((_, track),) = tracks(path).values()
-        return {cases[0].key: track}
+        return [track]
     wanted = {}
     for case in cases:
         stem = PurePosixPath(case.stem)
-        mirror, key = path / stem.parent, case_key(stem.name)
+        mirror = path / stem.parent
+        key = case_key(stem.name)
         place = mirror if mirror.is_dir() else path
         if key in tracks(place):
             wanted[case.key] = place, key
@@ -41,4 +46,7 @@ def match_truth(path: Path, cases: Sequence[Case]) -> dict[str, Track]:
             f"{tracks(place)[key][1].source} could be the truth of {first} or of {second}; "
             "put the labels in folders named like those of the videos"
         )
-    return {case: tracks(place)[key][1] for case, (place, key) in wanted.items()}
+    if without := [printable(case.stem) for case in cases if case.key not in wanted]:
+        _log.warning("%s has no labels for %d case(s): %s", path, len(without), listed(without))
+    found = {case: tracks(place)[key][1] for case, (place, key) in wanted.items()}
+    return [found.get(case.key) for case in cases]

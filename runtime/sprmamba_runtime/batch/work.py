@@ -1,72 +1,29 @@
 """One case's work, the same for a single file, an archive and a cluster."""
 
-import hashlib
-import json
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 
-from sprmamba_runtime._util.files import new_file
-from sprmamba_runtime.batch.cases import OVERLAY
+from sprmamba_runtime.batch.settings import FEATURES, OVERLAY, REPORT, SUBTITLES, Settings
 from sprmamba_runtime.bundle import Bundle
-from sprmamba_runtime.bundle.features import NOTE_SUFFIX, FeatureWriter
-from sprmamba_runtime.cli.file_options import FileOptions
+from sprmamba_runtime.bundle.features import FeatureWriter
 from sprmamba_runtime.errors import SprmError, TruncatedVideoError
-from sprmamba_runtime.labels.settings import LabelSettings
 from sprmamba_runtime.labels.track import Track
-from sprmamba_runtime.recognizer import Progress, Recognizer, holds_features
+from sprmamba_runtime.recognizer import Recognizer, holds_features
 from sprmamba_runtime.report import captions
-from sprmamba_runtime.results.rows import WRITERS
-from sprmamba_runtime.results.segments import SegmentTable
-from sprmamba_runtime.results.summary import LOOKS_AHEAD, Model, Samples, Summary
-
-# A case's files go by their suffixes.
-REPORT, SUBTITLES, CHAPTERS = ".html", ".vtt", ".chapters.vtt"
-FEATURES = (".npy", ".npy" + NOTE_SUFFIX)
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What all the cases of a run share."""
-
-    files: FileOptions
-    labels: LabelSettings
-    results: str  # the suffix of result files
-    context: int
-    input_fps: float | None
-
-    def model(self, bundle: Bundle) -> Model:
-        described = [bundle.hashes, bundle.card.to_json(), bundle.settings]
-        identity = hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()
-        notices = [bundle.card.caveat, LOOKS_AHEAD * self.looks_ahead(bundle)]
-        return Model(bundle.card.labels, tuple(filter(None, notices)), identity)
-
-    def looks_ahead(self, bundle: Bundle) -> bool:
-        return self.files.mode.value == "offline" and not bundle.causal
-
-    @property
-    def report(self) -> bool:
-        return self.files.report or self.files.thumbnails or self.files.truth is not None
-
-    def extras(self, of_video: bool = True) -> list[str]:
-        """The suffixes of the files that are asked for beside the results."""
-        asked = {
-            **dict.fromkeys(FEATURES, self.files.keep_features and of_video),
-            REPORT: self.report,
-            SUBTITLES: self.files.subtitles,
-            CHAPTERS: self.files.chapters,
-            OVERLAY: self.files.overlay and of_video,
-        }
-        return [suffix for suffix, wanted in asked.items() if wanted]
+from sprmamba_runtime.results.provenance import Provenance
+from sprmamba_runtime.results.rows import read_results, row_writer
+from sprmamba_runtime.results.segments import SegmentTable, Summary
 
 
 @dataclass(frozen=True)
 class Job:
+    key: str  # of its case
     title: str
     parts: tuple[Path, ...]
-    targets: dict[str, Path] = field(default_factory=dict)  # the files to write, by suffix
+    suffixes: tuple[str, ...] = ()  # of the files to write
     video_urls: tuple[str, ...] = ()  # as seen from the report
     truth: Track | None = None
     finished: tuple[Path, Summary] | None = None  # results that only need other files made of them
@@ -75,141 +32,159 @@ class Job:
 @dataclass
 class Outcome:
     summary: Summary | None = None
-    written: dict[str, Path] = field(default_factory=dict)
+    written: dict[str, Path] = field(default_factory=dict)  # whole files, by suffix
     errors: list[str] = field(default_factory=list)
 
 
-def do_job(
-    recognizer: Recognizer, job: Job, settings: Settings, overwrite: bool, progress: Progress
-) -> Outcome:
-    """A file appears only when it is whole. One that fails does not hold back the others."""
-    outcome = Outcome()
-    with _noting_errors(outcome):
-        if job.finished:
-            results, outcome.summary = job.finished
-        else:
-            outcome.summary = _predict(recognizer, job, settings, overwrite, progress)
-            # Reports are passed around, so they name files without their folders.
-            remarks = [outcome.summary.cut_short or "", *outcome.summary.warnings]
-            for part in job.parts:
-                remarks = [remark.replace(str(part), part.name) for remark in remarks]
-            outcome.summary.cut_short, outcome.summary.warnings = remarks[0] or None, remarks[1:]
-            first = (settings.results, *FEATURES)
-            outcome.written = {kind: job.targets[kind] for kind in first if kind in job.targets}
-            results = job.targets.get(settings.results, Path())
-        tick = partial(progress, 0, None)
-        views = _Views(recognizer.bundle, job, settings, outcome.summary, results, tick)
-        for suffix, path in job.targets.items():
-            if suffix not in outcome.written:
-                with _noting_errors(outcome):
-                    with new_file(path, overwrite) as scratch:
-                        views.write(suffix, scratch)
-                    outcome.written[suffix] = path
-    return outcome
+def provenance_of(bundle: Bundle, settings: Settings) -> Provenance:
+    return Provenance.of(
+        bundle, settings.files.mode.value, settings.context, settings.files.keyframes
+    )
 
 
-def _predict(
-    recognizer: Recognizer, job: Job, settings: Settings, overwrite: bool, progress: Progress
-) -> Summary:
-    bundle, table, cut_short = recognizer.bundle, SegmentTable(), None
-    with ExitStack() as stack:
-        scratch = {
-            suffix: stack.enter_context(new_file(job.targets[suffix], overwrite))
-            for suffix in (settings.results, *FEATURES)
-            if suffix in job.targets
-        }
-        write = features = None
-        if path := scratch.get(settings.results):
-            file = stack.enter_context(path.open("w", encoding="utf-8", newline=""))
-            write = WRITERS[settings.results](file, bundle.card, settings.looks_ahead(bundle))
-        if path := scratch.get(FEATURES[0]):
-            features = FeatureWriter(stack.enter_context(path.open("wb")), bundle)
-        run = recognizer.run(
-            job.parts[0],
-            settings.input_fps,
-            mode="live" if settings.files.mode.value == "live" else "offline",
-            context=settings.context,
-            progress=progress,
-            later_parts=job.parts[1:],
-            keep_features=features.add if features else None,
-            keyframes_s=settings.files.keyframes,
-        )
-        try:
-            for time_s, prediction in stack.enter_context(closing(run)):
-                table.add(time_s, prediction.phase, prediction.confidence)
-                if write:
-                    write(time_s, prediction)
-        except TruncatedVideoError as error:
-            cut_short = str(error)
-        if features:
-            scratch[FEATURES[1]].write_text(features.finish(bool(cut_short)), encoding="utf-8")
-    return Summary(table.segments, run.starts_s, run.lacks_timestamps, run.warnings, cut_short)
+@dataclass
+class Work:
+    """A job that is being done. Its files go to a scratch `folder`."""
 
-
-@dataclass(frozen=True)
-class _Views:
-    """Writes the files that are made from a case's results. Each loads only what it needs."""
-
-    bundle: Bundle
+    recognizer: Recognizer
     job: Job
     settings: Settings
-    summary: Summary
-    results: Path
-    tick: Callable[[], object]  # raises if the run is to stop
+    folder: Path
+    share: Callable[[float], object]  # is told how much is done, from 0 to 1
+    cancelled: threading.Event
+    _outcome: Outcome = field(default_factory=Outcome)
+    _warnings: list[str] = field(default_factory=list)
 
-    def write(self, suffix: str, path: Path) -> None:
-        model = self.settings.model(self.bundle)
+    def do(self) -> Outcome:
+        """A file that fails does not hold back the others."""
+        outcome = self._outcome
+        with self._noting_errors(self.settings.results):
+            results, outcome.summary = self.job.finished or self._predict()
+            for suffix in self.job.suffixes:
+                with self._noting_errors(suffix):
+                    if suffix not in (self.settings.results, *FEATURES):
+                        self._draw(suffix, results, outcome.summary)
+                    outcome.written[suffix] = self._path(suffix)
+        return outcome
+
+    @contextmanager
+    def _noting_errors(self, suffix: str) -> Iterator[None]:
+        try:
+            yield
+        except SprmError as error:
+            self._outcome.errors.append(str(error))
+        except OSError as error:
+            self._outcome.errors.append(
+                f"cannot make the {suffix} file of {self.job.title}: {error.strerror}"
+            )
+
+    def _path(self, suffix: str) -> Path:
+        self.folder.mkdir(exist_ok=True)
+        return self.folder / f"case{suffix}"
+
+    def _progress(self, done: int = 0, expected: int | None = None) -> None:
+        if self.cancelled.is_set():
+            raise SprmError("the run was stopped")
+        if expected:
+            self.share(min(1, done / expected))
+
+    def _predict(self) -> tuple[Path, Summary]:
+        settings = self.settings
+        bundle = self.recognizer.bundle
+        table = SegmentTable()
+        write = features = cut_short = None
+        results = Path()
+        with ExitStack() as stack:
+            if settings.results in self.job.suffixes:
+                results = self._path(settings.results)
+                file = stack.enter_context(results.open("w", encoding="utf-8", newline=""))
+                looks_ahead = provenance_of(bundle, settings).mode == "offline"
+                write = row_writer(file, settings.results, bundle.card, looks_ahead)
+            if FEATURES[0] in self.job.suffixes:
+                features = FeatureWriter(
+                    stack.enter_context(self._path(FEATURES[0]).open("wb")), bundle
+                )
+            run = self.recognizer.run(
+                self.job.parts[0],
+                settings.input_fps,
+                mode=settings.files.mode.value,
+                context=settings.context,
+                progress=self._progress,
+                later_parts=self.job.parts[1:],
+                keep_features=features.add if features else None,
+                keyframes_s=settings.files.keyframes,
+            )
+            try:
+                for time_s, prediction in stack.enter_context(closing(run)):
+                    table.add(time_s, prediction.phase, prediction.confidence)
+                    if write:
+                        write(time_s, prediction)
+            except TruncatedVideoError as error:
+                cut_short = self._without_folders(str(error))
+            if features:
+                self._path(FEATURES[1]).write_text(features.finish(bool(cut_short)), "utf-8")
+        self._warnings = run.warnings
+        warnings = list(map(self._without_folders, run.warnings))
+        return results, Summary(
+            table.segments, run.starts_s, run.lacks_timestamps, warnings, cut_short
+        )
+
+    def _without_folders(self, remark: str) -> str:
+        """Reports are passed around, so they name files without their folders."""
+        for part in self.job.parts:
+            remark = remark.replace(str(part), part.name)
+        return remark
+
+    def _draw(self, suffix: str, results: Path, summary: Summary) -> None:
+        """Write a file that is made from the results. Each kind loads only what it needs."""
+        path = self._path(suffix)
+        provenance = provenance_of(self.recognizer.bundle, self.settings)
         if suffix == OVERLAY:
-            self._overlay(path, model)
+            from sprmamba_runtime.report.banner import Banner, find_font
+            from sprmamba_runtime.report.overlay import write_overlay
+
+            font = find_font(provenance.labels, self.settings.files.font)
+            samples = read_results(results)
+            write_overlay(
+                path,
+                list(zip(self.job.parts, summary.starts_s, strict=False)),
+                self.settings.input_fps,
+                lambda width: Banner(width, font, summary, samples, provenance),
+                self._progress,
+                self._warnings,
+            )
         elif suffix == REPORT:
-            path.write_text(self._report(model), encoding="utf-8")
+            path.write_text(self._report(results, summary, provenance), encoding="utf-8")
         else:
             cues = captions.subtitles if suffix == SUBTITLES else captions.chapters
-            path.write_text(cues(self.summary, model), encoding="utf-8")
+            path.write_text(cues(summary, provenance), encoding="utf-8")
 
-    def _report(self, model: Model) -> str:
-        from sprmamba_runtime.report.case_page import CasePage
-        from sprmamba_runtime.report.truth import Truth
+    def _report(self, results: Path, summary: Summary, provenance: Provenance) -> str:
+        from sprmamba_runtime.report.pages import case_page
+        from sprmamba_runtime.report.thumbnails import thumbnails
+        from sprmamba_runtime.scoring.pairing import pair_results
+        from sprmamba_runtime.video.reader import Video
+        from sprmamba_runtime.video.source import stated_fps
 
-        job, summary, files = self.job, self.summary, self.settings.files
-        samples, pictures, truth = Samples.read(self.results), [], None
+        job = self.job
+        files = self.settings.files
+        samples = read_results(results)
         of_video = not holds_features(job.parts[0])
+        scored = None
         if job.truth:
-            from sprmamba_runtime.video.source import stated_fps
-
             fps = stated_fps(job.parts[0]) if of_video and job.truth.unit == "frames" else None
-            truth = Truth.beside(
-                job.truth, summary, samples, model.labels, self.settings.labels, fps
-            )
+            scored = pair_results(job.title, samples, job.truth, self.settings.labels, fps)
+        pictures = []
         if files.thumbnails and of_video:
-            from sprmamba_runtime.report.thumbnails import thumbnails
-            from sprmamba_runtime.video.reader import Video
-
-            fps, recipe = self.settings.input_fps, self.bundle.card.recipe
-            video = Video(job.parts[0], fps, recipe, False, job.parts[1:], files.keyframes)
-            pictures = thumbnails(video, summary.segments, samples.times_s, self.tick)
-        return CasePage(job.title, model, summary, samples, job.video_urls, pictures, truth).html()
-
-    def _overlay(self, path: Path, model: Model) -> None:
-        from sprmamba_runtime.report.banner import Banner, find_font
-        from sprmamba_runtime.report.overlay import write_overlay
-
-        font, samples = (
-            find_font(model.labels, self.settings.files.font),
-            Samples.read(self.results),
-        )
-        write_overlay(
-            path,
-            list(zip(self.job.parts, self.summary.starts_s, strict=False)),
-            self.settings.input_fps,
-            lambda width: Banner(width, font, self.summary, samples, model),
-            self.tick,
-        )
-
-
-@contextmanager
-def _noting_errors(outcome: Outcome) -> Iterator[None]:
-    try:
-        yield
-    except SprmError as error:
-        outcome.errors.append(str(error))
+            recipe = self.recognizer.bundle.card.recipe
+            video = Video(
+                job.parts[0],
+                self.settings.input_fps,
+                recipe,
+                False,
+                job.parts[1:],
+                files.keyframes,
+                self._warnings,
+            )
+            pictures = thumbnails(video, summary.segments, samples.times_s, self._progress)
+        return case_page(job.title, provenance, summary, samples, job.video_urls, pictures, scored)

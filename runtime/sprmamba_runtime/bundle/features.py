@@ -51,7 +51,10 @@ class FeatureFile:
                 f"of shape ({size}, T), a column per second{hint}"
             )
         self.length: int = array.shape[1]
-        self._path, self._size, self._dtype, self._offset = path, size, array.dtype, array.offset
+        self._path = path
+        self._size = size
+        self._dtype = array.dtype
+        self._offset = array.offset
         self._by_frame = array.flags.f_contiguous
 
     def samples(self, bundle: Bundle) -> Iterator[tuple[float, Floats]]:
@@ -102,7 +105,8 @@ class FeatureWriter:
     """Writes a float32 .npy array (D, T) a column at a time, and the note that goes beside it."""
 
     def __init__(self, file: BinaryIO, bundle: Bundle) -> None:
-        self._file, self._bundle = file, bundle
+        self._file = file
+        self._bundle = bundle
         self._times_s: list[float] = []
         self._write_header()
 

@@ -4,6 +4,7 @@ import io
 import logging
 import signal
 import sys
+from typing import TextIO
 
 import typer
 
@@ -20,23 +21,25 @@ def new_app() -> typer.Typer:
     )
 
 
-def say(message: str) -> None:
-    """Write a line to stderr, above any progress bar."""
+def say(message: str, file: TextIO | None = None) -> None:
+    """Write a line, by default to stderr, above any progress bar."""
     from tqdm import tqdm
 
-    tqdm.write(message, file=sys.stderr)
+    tqdm.write(message, file=file or sys.stderr)
 
 
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say("warning: " * (record.levelno >= logging.WARNING) + record.getMessage())
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        say(prefix + record.getMessage())
 
 
 def run_app(app: typer.Typer) -> None:
     """Run a command. What the user can act on ends in one message, without a traceback."""
     for package in ("sprmamba", "sprmamba_export", "sprmamba_plugins", "sprmamba_runtime"):
         logger = logging.getLogger(package)
-        logger.handlers, logger.propagate = [_Notices()], False
+        logger.handlers = [_Notices()]
+        logger.propagate = False
         logger.setLevel(logging.INFO)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label must not stop an ASCII terminal
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -8,8 +8,7 @@ import typer
 
 from sprmamba_runtime._util.files import check_writable, new_file
 from sprmamba_runtime.cli.console import new_app, run_app
-from sprmamba_runtime.cli.label_options import LabelOptions
-from sprmamba_runtime.cli.options import grouped
+from sprmamba_runtime.cli.options import LabelOptions, grouped
 from sprmamba_runtime.errors import SprmError
 
 app = new_app()
@@ -47,8 +46,7 @@ def score(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace those files.")] = False,
 ) -> None:
     """Score predicted phases against the truth, a second at a time."""
-    from sprmamba_runtime.cli.scores import report
-    from sprmamba_runtime.report import ribbons_file
+    from sprmamba_runtime.cli.scores import origins, report
     from sprmamba_runtime.scoring.pairing import read_pairs
     from sprmamba_runtime.scoring.summary import summarise
 
@@ -64,8 +62,10 @@ def score(
         with new_file(json_file, overwrite) as scratch:
             scratch.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
     if ribbons:
+        from sprmamba_runtime.report.pages import ribbons_file
+
         with new_file(ribbons, overwrite) as scratch:
-            scratch.write_text(ribbons_file.ribbons(cases, phases.names, record), encoding="utf-8")
+            scratch.write_text(ribbons_file(cases, phases.names, origins(record)), encoding="utf-8")
 
 
 def main() -> None:

@@ -2,54 +2,20 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass
-from enum import Enum
+from dataclasses import fields, is_dataclass
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
 
 import typer
+from typer import Option
+
+from sprmamba_runtime.labels.settings import LabelSettings
 
 ModelOption = Annotated[
     Path | None,
     typer.Option("-m", "--model", help="The bundle. Default: $SPRM_MODEL, else ./sprm-model."),
 ]
-
-
-class Format(str, Enum):
-    csv = "csv"
-    jsonl = "jsonl"
-
-
-@dataclass(frozen=True)
-class RunOptions:
-    """Those of `sprm-run` that apply to files and to live feeds."""
-
-    model: ModelOption = None
-    output: Annotated[
-        str | None,
-        typer.Option(
-            "-o",
-            "--output",
-            metavar="PATH",
-            help="Write a row per second to a .csv or .jsonl file; a folder for several inputs.",
-        ),
-    ] = None
-    file_format: Annotated[
-        Format | None,
-        typer.Option("--format", help="Of the files in an output folder. Default: csv."),
-    ] = None
-    backend: Annotated[
-        str, typer.Option(metavar="NAME", help="auto, tensorrt, tensorrt-scan, cuda, cpu or onnx.")
-    ] = "auto"
-    context: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Frames in the window of --mode live. Default: 1024."),
-    ] = None
-    input_fps: Annotated[
-        float | None, typer.Option(help="The frame rate of a stream that has no timestamps.")
-    ] = None
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace result files.")] = False
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
@@ -85,3 +51,15 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
     call.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     call.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     return call
+
+
+_OPTIONS = {
+    "labels": Option(metavar="FILE", help="The phases, as lines of `id name`."),
+    "label_fps": Option(help="The rate of the truth's frame numbers or rows."),
+    "first_id": Option(help="The id that the truth gives to the first phase. Default: as listed."),
+    "gaps": Option(
+        metavar="PHASE",
+        help="The phase of time that no row covers, up to the end of the video; or `skip`.",
+    ),
+}
+LabelOptions = Annotated[LabelSettings, _OPTIONS]

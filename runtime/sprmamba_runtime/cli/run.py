@@ -4,15 +4,14 @@ import re
 import sys
 from dataclasses import fields
 from itertools import pairwise
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from sprmamba_runtime.cli.console import new_app, run_app, say
-from sprmamba_runtime.cli.file_options import FileOptions
-from sprmamba_runtime.cli.label_options import LabelOptions
-from sprmamba_runtime.cli.live_options import LiveOptions
-from sprmamba_runtime.cli.options import RunOptions, grouped
+from sprmamba_runtime.cli.options import LabelOptions, grouped
+from sprmamba_runtime.cli.run_options import FileOptions, LiveOptions, RunOptions
 from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.live.input.address import is_live
 
@@ -83,7 +82,7 @@ def run(
         raise SprmError(f"{given[0]} is for live feeds; add --realtime to play a file as one")
     from sprmamba_runtime.cli.run_files import run_files
 
-    raise typer.Exit(0 if run_files(inputs, options, files, labels) else 1)
+    raise typer.Exit(0 if run_files(list(map(Path, inputs)), options, files, labels) else 1)
 
 
 def _option_given_a_url(arguments: list[str]) -> str | None:

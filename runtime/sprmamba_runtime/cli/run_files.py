@@ -1,197 +1,143 @@
-"""The work of `sprm-run`: files in, tables and result files out."""
+"""`sprm-run` on files and folders: checking the options, and printing what the run gives."""
 
-from dataclasses import fields, replace
+import sys
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import closing, redirect_stdout
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import TextIO
 
 import typer
 
-from sprmamba_runtime._util.defaults import DEFAULT_CONTEXT
-from sprmamba_runtime._util.files import check_writable, printable
+from sprmamba_runtime._util.files import printable
 from sprmamba_runtime._util.progress import progress_bar
-from sprmamba_runtime.batch.cases import Case, absolute, check_order, find_cases
-from sprmamba_runtime.batch.indexing import video_urls
-from sprmamba_runtime.batch.ledger import stored_records
-from sprmamba_runtime.batch.work import REPORT, Job, Settings, do_job
+from sprmamba_runtime._util.times import clock
+from sprmamba_runtime.batch.planner import Batch
+from sprmamba_runtime.batch.settings import FileSettings, Mode, Settings
+from sprmamba_runtime.batch.work import Job, Outcome
 from sprmamba_runtime.bundle import Bundle
 from sprmamba_runtime.cli.console import say
-from sprmamba_runtime.cli.file_options import FileOptions
-from sprmamba_runtime.cli.options import RunOptions
-from sprmamba_runtime.cli.run_archive import run_archive, true_phases
+from sprmamba_runtime.cli.run_options import RunOptions
 from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.labels.settings import LabelSettings
-from sprmamba_runtime.recognizer import Recognizer, holds_features
-from sprmamba_runtime.results.rows import WRITERS
+from sprmamba_runtime.results.output import SUFFIXES, Output
 from sprmamba_runtime.results.segments import SegmentTable
 
 
 def run_files(
-    inputs: list[str], options: RunOptions, files: FileOptions, labels: LabelSettings
+    inputs: list[Path], options: RunOptions, files: FileSettings, labels: LabelSettings
 ) -> bool:
     """Whether every input was read whole."""
-    sources, output = [Path(name) for name in inputs], options.output
     if files.preview:
-        if len(sources) > 1 or output is not None:
-            raise SprmError("--preview takes one video, and gives no results for -o")
-        _preview(sources[0], files.preview, options)
+        _preview(inputs, files.preview, options)
         return True
-    _check_options(files, labels)
-    if files.join:
-        check_order([source for source in sources if not source.is_dir()])
-    files = replace(files, font=_whole_path(files.font))
-    labels = replace(labels, labels=_whole_path(labels.labels))
-    context = DEFAULT_CONTEXT if options.context is None else options.context
-    file_format = options.file_format.value if options.file_format else "csv"
-    settings = Settings(files, labels, f".{file_format}", context, options.input_fps)
-    if settings.extras() and output is None:
-        raise SprmError("reports, subtitles and the like go beside the results; add -o FOLDER/")
-    folder = next((source for source in sources if source.is_dir()), None)
-    if not (folder or files.parts is not None or files.cluster is not None or files.jobs):
-        groups = [sources] if files.join else [[source] for source in sources]
-        cases = [Case(str(i), tuple(parts), parts[0].stem) for i, parts in enumerate(groups)]
-        return _run_each(cases, options, settings)
-    if output is not None and not _names_a_file(output):
-        bundle = Bundle.open(options.model)
-        _check_model(bundle, options, settings)
-        return run_archive(sources, Path(output), bundle, options, settings)
-    if (files.join or files.parts is not None) and files.cluster is None:
-        cases = find_cases(sources, None, files.join, files.parts).cases
-        if len(cases) == 1 and cases[0].error:
-            raise SprmError(cases[0].error)
-        if len(cases) == 1:
-            return _run_each(cases, options, settings)
-    what = f"{folder} is a folder" if folder else "this is an archive's run"
-    raise SprmError(f"{what}, so -o must name a folder for the results")
-
-
-def _whole_path(path: Path | None) -> Path | None:
-    """A cluster's workers have another working folder."""
-    return path and absolute(path)
-
-
-def _check_options(files: FileOptions, labels: LabelSettings) -> None:
-    if files.join and files.parts is not None:
-        raise SprmError("--join and --parts are two ways to name a case's parts; choose one")
-    needs = {"font": "overlay", "workers": "cluster"}
-    for name, other in (needs | {field.name: "truth" for field in fields(LabelSettings)}).items():
-        if getattr(files, name, getattr(labels, name, None)) is not None and not getattr(
-            files, other
-        ):
+    given = asdict(files) | asdict(labels)
+    needs = {"font": "overlay", "workers": "cluster"} | dict.fromkeys(asdict(labels), "truth")
+    for name, other in needs.items():
+        if given[name] is not None and not given[other]:
             raise SprmError(f"--{name.replace('_', '-')} applies only with --{other}")
+    output = None if options.output is None else Output.parse(options.output, options.format_name)
+    if files.extras() and output is None:
+        raise SprmError("reports, subtitles and the like go beside the results; add -o FOLDER/")
+    settings = Settings(
+        # A cluster's workers have another working folder.
+        replace(files, font=files.font and files.font.absolute()),
+        replace(labels, labels=labels.labels and labels.labels.absolute()),
+        output.suffix if output else ".csv",
+        options.backend,
+        options.window,
+        options.input_fps,
+        options.overwrite,
+    )
+    bundle = Bundle.open(options.model)
+    _check_model(bundle, options, files)
+    with closing(Batch(inputs, output, bundle, settings)) as batch:
+        if skipped := batch.listing.skipped:
+            kinds = ", ".join(f"{kind}: {count}" for kind, count in skipped.most_common(8))
+            say(f"Skipped {skipped.total()} that are not videos ({printable(kinds)}).")
+        if not batch.listing.cases:
+            raise SprmError(f"there is no video or .npy file in {batch.listing.root}")
+        return _run(batch, files)
 
 
-def _check_model(bundle: Bundle, options: RunOptions, settings: Settings) -> None:
-    if options.context is not None and bundle.causal:
-        say("warning: This model is causal and remembers the whole case, so --context is not used.")
-    elif options.context is not None and settings.looks_ahead(bundle):
+def _check_model(bundle: Bundle, options: RunOptions, files: FileSettings) -> None:
+    options.check_context(bundle)
+    if options.context is not None and files.mode is Mode.offline and not bundle.causal:
         raise SprmError("--context is the window of --mode live; offline uses the whole file")
-    bundle.check_context(settings.context)
-    bundle.card.recipe.check_keyframes(settings.files.keyframes)
-    if settings.files.overlay:
+    bundle.card.recipe.check_keyframes(files.keyframes)
+    if files.overlay:
         from sprmamba_runtime.report.banner import find_font
 
-        find_font(bundle.card.labels, settings.files.font)
+        find_font(bundle.card.labels, files.font)
 
 
-def _preview(source: Path, path: Path, options: RunOptions) -> None:
+def _preview(inputs: list[Path], path: Path, options: RunOptions) -> None:
     from sprmamba_runtime.video.preview import write_preview
 
+    if len(inputs) > 1 or options.output is not None:
+        raise SprmError("--preview takes one video, and gives no results for -o")
     bundle = Bundle.open(options.model)
     bundle.require_backbone()
-    write_preview(source, bundle.card.recipe, path, options.overwrite, options.input_fps)
+    write_preview(inputs[0], bundle.card.recipe, path, options.overwrite, options.input_fps)
     typer.echo(f"Wrote {path}, the first samples as the model sees them: {bundle.card.recipe}.")
 
 
-def _names_a_file(output: str) -> bool:
-    return Path(output).suffix.lower() in WRITERS and not (
-        Path(output).is_dir() or output.endswith("/")
-    )
-
-
-def plan_outputs(
-    inputs: list[Path], output: str, file_format: str | None, overwrite: bool
-) -> list[Path]:
-    """The result file of each input, checked before any work is done."""
-    path, names_a_file = Path(output), _names_a_file(output)
-    if len(inputs) > 1 and names_a_file:
-        raise SprmError(f"with several inputs -o names a folder, not a file like {path}")
-    if len(inputs) > 1 or path.is_dir() or output.endswith("/"):
-        outputs = [path / f"{source.stem}.{file_format or 'csv'}" for source in inputs]
-    elif not names_a_file:
-        raise SprmError(
-            f"-o {path} must end in .csv or .jsonl, or in / for a folder; "
-            "--report, --subtitles and --overlay write their files beside it"
-        )
-    elif file_format and path.suffix.lower() != f".{file_format}":
-        raise SprmError(f"--format {file_format} contradicts -o {path}")
-    else:
-        outputs = [path]
-    taken: dict[str, Path] = {}
-    for source, result in zip(inputs, outputs, strict=True):
-        if (name := result.name.casefold()) in taken:
-            raise SprmError(
-                f"{taken[name]} and {source} would both write {result}; run their folders instead"
-            )
-        taken[name] = source
-        check_writable(result, overwrite)
-    return outputs
-
-
-def _plan_jobs(cases: list[Case], options: RunOptions, settings: Settings) -> list[Job]:
-    jobs = [Job(" + ".join(part.name for part in case.parts), case.parts) for case in cases]
-    if options.output is None:
-        return jobs
-    file_format = options.file_format and options.file_format.value
-    # A case of several files is named after what they share.
-    named = [
-        first if first.stem == case.stem else Path(f"{case.stem}{first.suffix or '.video'}")
-        for case in cases
-        for first in case.parts[:1]
-    ]
-    results = plan_outputs(named, options.output, file_format, options.overwrite)
-    truth = true_phases(settings, cases)
-    read = [*(part for case in cases for part in case.parts), settings.files.truth]
-    taken = {path.resolve() for path in read if path}
-    for i, (case, path) in enumerate(zip(cases, results, strict=True)):
-        of_video = not holds_features(case.parts[0])
-        if not of_video and (settings.files.overlay or settings.files.thumbnails):
-            raise SprmError(f"{case.parts[0]} holds features, so it has no pictures to write")
-        targets = {path.suffix.lower(): path}
-        targets |= {suffix: path.with_suffix(suffix) for suffix in settings.extras(of_video)}
-        for target in targets.values():
-            if target.resolve() in taken:
-                raise SprmError(f"{target} is an input or another case's file; choose another -o")
-            taken.add(target.resolve())
-            check_writable(target, options.overwrite)
-        urls = video_urls(case.parts, targets[REPORT]) if REPORT in targets else ()
-        jobs[i] = replace(jobs[i], targets=targets, video_urls=urls, truth=truth.get(case.key))
-    return jobs
-
-
-def _run_each(cases: list[Case], options: RunOptions, settings: Settings) -> bool:
-    """Print each case's segments and write its files. A truncated video's are kept."""
-    if options.output is not None and _names_a_file(options.output):
-        settings = replace(settings, results=Path(options.output).suffix.lower())
-    jobs = _plan_jobs(cases, options, settings)
-    features_only = all(holds_features(part) for case in cases for part in case.parts)
-    recognizer = Recognizer.open(options.model, options.backend, features_only=features_only)
-    _check_model(recognizer.bundle, options, settings)
-    model = settings.model(recognizer.bundle)
-    if (first := jobs[0].targets.get(settings.results)) and not options.overwrite:
-        record = next(stored_records(first.parent), None)
-        if record and model.identity not in record.setup.values():
-            raise SprmError(
-                f"{first.parent} is an archive of another model's results; choose another folder"
-            )
+def _run(batch: Batch, files: FileSettings) -> bool:
+    stdout = sys.stdout
+    is_archive = batch.listing.is_archive
+    ended: dict[str, tuple[Job, Outcome]] = {}
     whole = True
-    for job in jobs:
-        with progress_bar(printable(job.title), " samples") as bar:
-            outcome = do_job(recognizer, job, settings, options.overwrite, bar)
-        if summary := outcome.summary:
-            title = " + ".join(map(printable, job.parts))
-            typer.echo("\n".join([title, *model.notices, str(SegmentTable(summary.segments))]))
-        if extras := [str(p) for suffix, p in outcome.written.items() if suffix not in WRITERS]:
-            say(f"Wrote {printable(', '.join(extras))}.")
-        for message in filter(None, [summary and summary.cut_short, *outcome.errors]):
-            say(f"error: {printable(message)}")
-            whole = False
-    return whole
+    with redirect_stdout(sys.stderr), progress_bar("Running", "%") as bar:  # Ray prints notices
+        to_do, finished = batch.plan()
+        unprinted = [case.key for case in reversed(batch.listing.cases)]
+        if is_archive:
+            say(f"Found {len(unprinted)} case(s): {to_do} to run, {finished} already finished.")
+        for number, (job, outcome) in enumerate(batch.run(bar), 1):
+            if files.cluster and outcome.summary:  # else they have been logged here
+                _say_all("warning", outcome.summary.warnings)
+            if is_archive:
+                say(f"[{number}/{to_do}] {printable(job.key)}: {batch.entry(job.key).status}")
+                continue
+            ended[job.key] = job, outcome
+            while unprinted and unprinted[-1] in ended:  # in the order given, whichever ends first
+                whole &= _print_case(*ended.pop(unprinted.pop()), batch.provenance.notices, stdout)
+    return _print_archive(batch) if is_archive else whole
+
+
+def _print_case(job: Job, outcome: Outcome, notices: list[str], stdout: TextIO) -> bool:
+    errors = outcome.errors
+    if summary := outcome.summary:
+        title = " + ".join(map(printable, job.parts))
+        say("\n".join([title, *notices, str(SegmentTable(summary.segments))]), stdout)
+        errors = [summary.cut_short, *errors] if summary.cut_short else errors
+    if extras := [
+        str(path) for path in outcome.written.values() if path.suffix.lower() not in SUFFIXES
+    ]:
+        say(f"Wrote {printable(', '.join(extras))}.")
+    _say_all("error", errors)
+    return not errors
+
+
+def _print_archive(batch: Batch) -> bool:
+    written = batch.write_index()
+    entries = [batch.entry(case.key) for case in batch.listing.cases]
+    problems = [entry for entry in entries if entry.status != "done"]
+    for entry in problems:
+        cut_short = entry.summary.cut_short if entry.summary else None
+        causes = "; ".join(filter(None, [entry.error, cut_short]))
+        _say_all("error", [causes if entry.case in causes else f"{entry.case}: {causes}"])
+    counts = Counter(entry.status for entry in entries).most_common()
+    total_s = sum(entry.summary.duration_s for entry in entries if entry.summary)
+    lines = [
+        *batch.provenance.notices,
+        f"{', '.join(f'{count} {status}' for status, count in counts)}; {clock(total_s)} in all.",
+        *(f"Index: {printable(path)}" for path in written),
+    ]
+    typer.echo("\n".join(lines))
+    return not problems
+
+
+def _say_all(kind: str, messages: Iterable[str]) -> None:
+    for message in messages:
+        say(f"{kind}: {printable(message)}")

@@ -7,11 +7,9 @@ from pathlib import Path
 
 import typer
 
-from sprmamba_runtime._util.defaults import DEFAULT_CONTEXT
 from sprmamba_runtime._util.times import clock
 from sprmamba_runtime.cli.console import say
-from sprmamba_runtime.cli.live_options import LISTEN, LiveOptions
-from sprmamba_runtime.cli.options import RunOptions
+from sprmamba_runtime.cli.run_options import LiveOptions, RunOptions
 from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.live.session import LiveSession, check_inputs
 from sprmamba_runtime.live.settings import LiveSettings
@@ -34,8 +32,7 @@ def run_live(inputs: list[str], options: RunOptions, live: LiveOptions) -> None:
             access = Access.parse(live.listen, os.environ.get("SPRM_TOKEN") or None)
             server = stack.enter_context(closing(PageServer(access)))
         recognizer = Recognizer.open(options.model, options.backend)
-        if options.context is not None and recognizer.bundle.causal:
-            say("warning: This model is causal, so --context is not used.")
+        options.check_context(recognizer.bundle)
         if live.events not in (None, "-"):
             event_file = stack.enter_context(
                 closing(EventFile(Path(live.events), options.overwrite))
@@ -46,7 +43,7 @@ def run_live(inputs: list[str], options: RunOptions, live: LiveOptions) -> None:
             session.new_case()
         if server:
             server.serve(session)
-            say(f"The page is at {server.url}{'?token=$SPRM_TOKEN' * bool(server.access.token)}")
+            say(f"The page is at {server.url}{'?token=$SPRM_TOKEN' if server.access.token else ''}")
         if live.events != "-" and recognizer.bundle.card.caveat:
             typer.echo(recognizer.bundle.card.caveat)
         for update in session:
@@ -69,7 +66,7 @@ def _handle_signals(session: LiveSession) -> None:
 
 
 def _settings(options: RunOptions, live: LiveOptions) -> LiveSettings:
-    if live.listen != LISTEN and not live.serve:
+    if live.listen != LiveOptions.listen and not live.serve:
         raise SprmError("--listen says where to --serve; add --serve")
     if any("://" in str(path) for path in (options.output, live.events)):
         raise SprmError("-o and --events name files, not URLs")
@@ -84,12 +81,12 @@ def _settings(options: RunOptions, live: LiveOptions) -> LiveSettings:
         raise SprmError("--input-option must be KEY=VALUE, like video_size=1920x1080")
     return LiveSettings(
         output=options.output,
-        file_format=options.file_format and options.file_format.value,
+        file_format=options.format_name,
         overwrite=options.overwrite,
         case_gap_s=live.case_gap,
         timeout_s=live.timeout,
         debounce=live.debounce,
-        context=DEFAULT_CONTEXT if options.context is None else options.context,
+        context=options.window,
         realtime=live.realtime,
         give_up_s=live.give_up,
         input_fps=options.input_fps,
@@ -100,7 +97,7 @@ def _settings(options: RunOptions, live: LiveOptions) -> LiveSettings:
 def describe(event: Event) -> str:
     """A line for people: the local time, the feed, the time in the case, and what happened."""
     if change := event.change:
-        since = f", since {clock(change.start_s)}" * (change.start_s != event.time_s)
+        since = f", since {clock(change.start_s)}" if change.start_s != event.time_s else ""
         what = f"{change.phase} (confidence {change.confidence:.2f}{since})"
     elif event.kind == "signal":
         what = f"signal, after {event.gap_s:.1f} s without"

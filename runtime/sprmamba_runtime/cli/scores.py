@@ -1,18 +1,30 @@
-"""Scores for people: the tables, and the ribbons of truth against prediction."""
+"""The tables of `sprm-eval`."""
 
 from typing import Any
 
+from sprmamba_runtime._util.files import printable
 from sprmamba_runtime._util.tables import table
+from sprmamba_runtime.errors import listed
 from sprmamba_runtime.scoring.metrics import RELAXED_S
 
 _FRAME_SCORES = ("accuracy", "precision", "recall", "jaccard")
 _SCORES = (*_FRAME_SCORES, "edit", "f1@10", "f1@25", "f1@50")
 
 
+def origins(record: dict[str, Any]) -> list[str]:
+    """A line for each setup that made some of the results."""
+    return [
+        f"Results of {printable(listed(group['videos']))}: {group['text']}"
+        for group in record["made_by"]
+    ]
+
+
 def report(record: dict[str, Any]) -> str:
-    videos = f"{len(record['videos'])} video" + "s" * (len(record["videos"]) > 1)
-    heading = f"{videos}, {record['seconds']} seconds. Protocol: "
-    notes = [f"{heading}{record['protocol']}."]
+    videos = "1 video" if len(record["videos"]) == 1 else f"{len(record['videos'])} videos"
+    notes = [
+        f"{videos}, {record['seconds']} seconds. Protocol: {record['protocol']}.",
+        *origins(record),
+    ]
     if record["background"]:
         notes.append(f"Edit and F1 leave out {record['background']}.")
     if count := record["seconds_without_truth"]:
@@ -24,7 +36,8 @@ def report(record: dict[str, Any]) -> str:
     if relaxed := record.get("relaxed"):
         rows = [(name, *relaxed[name].values()) for name in _FRAME_SCORES]
         parts.append(table([(f"relaxed by {RELAXED_S} s, %", "mean", "sd"), *rows]))
-    switches, transitions = record["switches"], record["transitions"]
+    switches = record["switches"]
+    transitions = record["transitions"]
     parts.append(
         f"Switches: {switches['predicted']}, where the truth has {switches['true']}; "
         f"{switches['false_per_hour']:.1f} false ones an hour.\n"

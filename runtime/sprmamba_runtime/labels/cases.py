@@ -6,21 +6,22 @@ from pathlib import Path
 from typing import TypeVar
 
 from sprmamba_runtime._util.files import RECORDS, VIDEO_SUFFIX
-from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime._util.folders import visible, walk
+from sprmamba_runtime._util.text import read_lines
+from sprmamba_runtime.errors import SprmError, fault
 from sprmamba_runtime.labels.forms import read_table
-from sprmamba_runtime.labels.json_forms import read_label_studio, read_results
+from sprmamba_runtime.labels.json_forms import read_label_studio
 from sprmamba_runtime.labels.table import heading, role_of
-from sprmamba_runtime.labels.text import plain, read_lines, split_cells
-from sprmamba_runtime.labels.track import Track, fault
+from sprmamba_runtime.labels.text import plain, split_cells
+from sprmamba_runtime.labels.track import Track
+from sprmamba_runtime.results.output import SUFFIXES
 
 T = TypeVar("T")
 
 _READERS = {
-    **dict.fromkeys((".txt", ".csv", ".tsv"), read_table),
+    **dict.fromkeys((".txt", ".csv", ".tsv", ".jsonl"), read_table),
     ".json": read_label_studio,
-    ".jsonl": read_results,
 }
-LABEL_SUFFIXES = tuple(_READERS)
 _NOT_LABELS = {"mapping", "readme", "license", "licence"}
 _EXTENSION = rf"(?:\.(?:txt|csv|tsv|jsonl?|npy)|{VIDEO_SUFFIX.pattern})$"
 # What the public data sets add to a video's name.
@@ -44,22 +45,26 @@ def by_case(named: Iterable[tuple[str, T]], where: object) -> dict[str, tuple[st
     return cases
 
 
+def label_files(folder: Path) -> list[Path]:
+    return [
+        file
+        for file in visible(folder)
+        if file.suffix.lower() in _READERS
+        and file.stem.casefold() not in _NOT_LABELS
+        and not file.name.lower().endswith((".csv.json", ".jsonl.json", ".npy.json"))  # our notes
+    ]
+
+
 def read_cases(path: Path) -> dict[str, tuple[str, Track]]:
     """The name and track of every case in a file or a folder of files, by the case's key."""
     if not path.exists():
         raise SprmError(f"there is no file or folder at {path}")
     files = [path]
     if (path / RECORDS).is_dir():  # an archive's results, beside its index and other files
-        files = sorted(file for kind in ("csv", "jsonl") for file in path.glob(f"**/[!.]*.{kind}"))
-        files = [f for f in files if f != path / "index.csv" and path / RECORDS not in f.parents]
+        files = [file for file in walk(path).visible() if file.suffix in SUFFIXES]
+        files = [file for file in files if file != path / "index.csv"]
     elif path.is_dir():
-        files = [
-            file
-            for file in sorted(path.iterdir())
-            if file.suffix.lower() in _READERS
-            and not file.name.startswith((".", "~$"))
-            and file.stem.casefold() not in _NOT_LABELS
-        ]
+        files = label_files(path)
     if not files:
         raise SprmError(f"{path} holds no label files ({', '.join(_READERS)})")
     named = []

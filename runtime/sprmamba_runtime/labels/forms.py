@@ -1,21 +1,27 @@
 """From each form of text table to tracks."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime._util.text import read_lines
+from sprmamba_runtime.errors import SprmError, fault
 from sprmamba_runtime.labels.table import Table, find_table, role_of
-from sprmamba_runtime.labels.text import read_lines, split_cells
-from sprmamba_runtime.labels.track import Numbers, Track, Unit, fault, merged
+from sprmamba_runtime.labels.text import split_cells
+from sprmamba_runtime.labels.track import Numbers, Track, Unit, merged
+from sprmamba_runtime.results.provenance import read_note
+from sprmamba_runtime.results.rows import NotResultsError, Samples, read_results
 
 _CHOLEC80_FPS = 25.0
 
 
 def read_table(path: Path) -> dict[str, Track]:
     """By the name in the table's case column, or under "" if it has none."""
+    with suppress(NotResultsError):
+        return {"": replace(result_track(path, read_results(path)), note=read_note(path))}
     numbers, lines = read_lines(path)
     rows = split_cells(lines, path)
     table = find_table(path, numbers, rows)
@@ -56,24 +62,18 @@ def _word_a_line(path: Path, lines: list[int], rows: list[list[str]]) -> Track:
 def _track(table: Table) -> Track:
     if "end" in table.roles:
         return _spans(table)
-    if table.title("start") == "times" and any(h.casefold()[:2] == "p_" for h in table.header):
-        # The apostrophe that keeps a label from running as a formula.
-        words = [word.removeprefix("'") for word in table.cells("word")]
-        phases = tuple(cell[2:] for cell in table.header if cell.casefold().startswith("p_"))
-        return result_track(table.path, table.numbers("start"), words, table.lines, phases)
     return _points(table)
 
 
-def result_track(
-    path: Path, times: Numbers, words: list[str], lines: list[int], phases: tuple[str, ...]
-) -> Track:
+def result_track(source: object, samples: Samples) -> Track:
     """Our own results: a row for each second that had a frame."""
-    seconds = np.floor(times + 0.5)
-    _check_rising(path, seconds, lines)
-    return Track(str(path), *merged(seconds, seconds + 1, words, lines), vocabulary=phases)
+    seconds = np.floor(np.array(samples.times_s) + 0.5)
+    _check_rising(source, seconds, samples.lines)
+    runs = merged(seconds, seconds + 1, samples.phases, samples.lines)
+    return Track(str(source), *runs, vocabulary=samples.labels)
 
 
-def _check_rising(path: Path, times: Numbers, lines: list[int]) -> None:
+def _check_rising(path: object, times: Numbers, lines: list[int]) -> None:
     for row in np.flatnonzero(np.diff(times) <= 0)[:1] + 1:
         raise fault(path, lines[row], f"its time is not after that of line {lines[row - 1]}")
 

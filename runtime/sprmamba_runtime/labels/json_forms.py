@@ -1,4 +1,4 @@
-"""Labels in JSON: Label Studio's export, and our own JSON Lines."""
+"""Labels in JSON: Label Studio's export."""
 
 import json
 import re
@@ -9,31 +9,12 @@ from urllib.parse import unquote
 
 import numpy as np
 
+from sprmamba_runtime._util.text import read_text
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.labels.forms import result_track, span_track
-from sprmamba_runtime.labels.text import read_lines, read_text
-from sprmamba_runtime.labels.track import Track, fault
-from sprmamba_runtime.results.rows import FORMAT_VERSION
+from sprmamba_runtime.labels.forms import span_track
+from sprmamba_runtime.labels.track import Track
 
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
-
-
-def read_results(path: Path) -> dict[str, Track]:
-    times, words, phases = [], [], ()
-    numbers, lines = read_lines(path)
-    for number, line in zip(numbers, lines, strict=True):
-        try:
-            row = json.loads(line)
-            if row.get("format_version", 1) > FORMAT_VERSION:
-                raise fault(path, number, "a later release wrote this; upgrade the package")
-            times.append(float(row["time_s"]))
-            words.append(row["phase"].strip())
-            phases = phases or tuple(row.get("probabilities", ()))
-            if not 0 <= times[-1] < 1e12:
-                raise ValueError
-        except _MALFORMED as error:
-            raise fault(path, number, "expected an object with time_s and phase") from error
-    return {"": result_track(path, np.array(times), words, numbers, phases)}
 
 
 def read_label_studio(path: Path) -> dict[str, Track]:

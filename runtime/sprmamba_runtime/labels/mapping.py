@@ -4,9 +4,8 @@ import csv
 import re
 from pathlib import Path
 
-from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.labels.text import read_lines
-from sprmamba_runtime.labels.track import fault
+from sprmamba_runtime._util.text import read_lines
+from sprmamba_runtime.errors import SprmError, fault
 
 _ROW = re.compile(r'"?(\d{1,9})"?(?: *([,;|\t]) *|[ \xa0]+)(.+)')
 

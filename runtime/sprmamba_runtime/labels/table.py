@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime.errors import SprmError, fault
 from sprmamba_runtime.labels.text import plain
-from sprmamba_runtime.labels.track import Numbers, fault
+from sprmamba_runtime.labels.track import Numbers
 
 _NUMBER = re.compile(r"[-+]?\d[\d:.,]*(?:[eE][-+]?\d+)?")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d(?:\.\d+)?)")

@@ -6,7 +6,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime.errors import SprmError, fault
+from sprmamba_runtime.results.provenance import Note
 
 Numbers = NDArray[np.float64]
 # "frames" are the video's own; "ticks" have a rate that only the user knows.
@@ -28,13 +29,10 @@ class Track:
     from_one: bool = False  # its frames were numbered from 1
     bare: bool = False  # a word a line, where a title looks like a label
     vocabulary: tuple[str, ...] = ()  # all the phases, if the file lists them
+    note: Note | None = None  # of our own results: what made them
 
     def fault(self, run: int, cause: str) -> SprmError:
         return fault(self.source, self.lines[run], cause)
-
-
-def fault(source: object, line: int, cause: str) -> SprmError:
-    return SprmError(f"{source}, line {line}: {cause}" if line else f"{source}: {cause}")
 
 
 def merged(

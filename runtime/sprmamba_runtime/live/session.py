@@ -14,10 +14,10 @@ from sprmamba_runtime.live.clock import now
 from sprmamba_runtime.live.input.address import Address, parse_inputs
 from sprmamba_runtime.live.input.feed import Feed, Sample
 from sprmamba_runtime.live.settings import LiveSettings
-from sprmamba_runtime.live.store.case_files import names_a_file
 from sprmamba_runtime.live.tracker import NO_FRAMES, Tracker, View
 from sprmamba_runtime.live.updates import Update
 from sprmamba_runtime.recognizer import Recognizer
+from sprmamba_runtime.results.output import Output
 
 _log = logging.getLogger(__name__)
 
@@ -40,7 +40,8 @@ def check_inputs(
     addresses = parse_inputs(inputs, names)
     if not settings.realtime and any(address.kind == "file" for address in addresses):
         raise SprmError("a file is not a live feed; run it apart, or replay it with --realtime")
-    if names_a_file(settings) and len(addresses) > 1:
+    output = settings.output and Output.parse(settings.output, settings.file_format)
+    if output and output.file and len(addresses) > 1:
         raise SprmError("with several feeds -o names a folder, not a file")
     return addresses
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from sprmamba_runtime._util.defaults import DEFAULT_CONTEXT
-from sprmamba_runtime.cli.live_options import CASE_GAP_S, TIMEOUT_S
 from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.results.debounce import DEFAULT_LEAD
 
@@ -15,8 +14,8 @@ class LiveSettings:
     output: str | os.PathLike[str] | None = None  # a folder, or a .csv or .jsonl file
     file_format: str | None = None  # of the files in a folder: csv or jsonl
     overwrite: bool = False
-    case_gap_s: float = CASE_GAP_S
-    timeout_s: float = TIMEOUT_S  # without a frame, before there is "no signal"
+    case_gap_s: float = 120.0
+    timeout_s: float = 3.0  # without a frame, before there is "no signal"
     debounce: int = DEFAULT_LEAD
     context: int = DEFAULT_CONTEXT
     # The rest say how a session reads its inputs.

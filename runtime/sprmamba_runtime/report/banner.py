@@ -11,8 +11,10 @@ from PIL import Image, ImageDraw, ImageFont
 from sprmamba_runtime._util.arrays import Pixels
 from sprmamba_runtime._util.times import clock
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.report.ribbons import phase_colours
-from sprmamba_runtime.results.summary import Model, Samples, Summary
+from sprmamba_runtime.report.colours import phase_colours
+from sprmamba_runtime.results.provenance import Provenance
+from sprmamba_runtime.results.rows import Samples
+from sprmamba_runtime.results.segments import Summary
 
 _SYSTEM_FONTS = ("DejaVuSans.ttf", "LiberationSans-Regular.ttf", "NotoSansCJK-Regular.ttc")
 _BACKGROUND = "#181c20"
@@ -46,17 +48,19 @@ class Banner:
         font: ImageFont.FreeTypeFont,
         summary: Summary,
         samples: Samples,
-        model: Model,
+        provenance: Provenance,
     ) -> None:
-        self._summary, self._samples, self._colours = summary, samples, phase_colours(model.labels)
+        self._summary = summary
+        self._samples = samples
+        self._colours = phase_colours(provenance.labels)
         self._starts_s = [segment.start_s for segment in summary.segments]
         unit = self._unit = max(16, 2 * round(width / 96))
-        self._small = _fitted(font, 0.7 * unit, model.notices, width - unit)
-        self._large = _fitted(font, unit, model.labels, width - 11 * unit)
-        self.height = unit * (len(model.notices) + 3)
+        self._small = _fitted(font, 0.7 * unit, provenance.notices, width - unit)
+        self._large = _fitted(font, unit, provenance.labels, width - 11 * unit)
+        self.height = unit * (len(provenance.notices) + 3)
         self._base = Image.new("RGB", (width, self.height), _BACKGROUND)
         draw = ImageDraw.Draw(self._base)
-        for line, notice in enumerate(model.notices):
+        for line, notice in enumerate(provenance.notices):
             draw.text((unit / 2, unit * (2.3 + line)), notice, "#ffd166", self._small, "lm")
         for start_s, end_s, phase in summary.spans:
             box = (self._x(start_s), self.height - 0.7 * unit, self._x(end_s), self.height)
@@ -75,8 +79,10 @@ class Banner:
         return self._drawn[1]
 
     def _draw(self, second: int, sample: int, phase: str | None) -> Pixels:
-        picture, unit = self._base.copy(), self._unit
-        draw, figures = ImageDraw.Draw(picture), clock(second)
+        picture = self._base.copy()
+        unit = self._unit
+        draw = ImageDraw.Draw(picture)
+        figures = clock(second)
         if phase is not None:
             draw.rectangle((unit / 2, unit / 2, 1.5 * unit, 1.5 * unit), self._colours[phase])
             draw.text((2 * unit, unit), phase, "white", self._large, "lm")

@@ -1,6 +1,6 @@
 """A copy of the video, as H.264 in MP4, with the phase drawn under the picture."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from fractions import Fraction
 from itertools import chain
@@ -44,25 +44,30 @@ def write_overlay(
     input_fps: float | None,
     banner_for: Callable[[int], Banner],
     tick: Callable[[], object],
+    warnings: list[str],
 ) -> None:
     """`parts` are the files and their start times. Their sound and metadata are left out."""
     if "libx264" not in av.codecs_available:
         raise SprmError("--overlay needs an FFmpeg with libx264, which this PyAV lacks")
     try:
         with (
-            closing(prefetch((p for p in _pictures(parts, input_fps)), depth=2)) as pictures,
+            closing(prefetch(_pictures(parts, input_fps, warnings), depth=2)) as pictures,
             path.open("wb") as file,
         ):
             first = next(pictures)
             height, width = first[1].shape[:2]
             with av.open(file, "w", "mp4") as container:
                 stream = container.add_stream("libx264", options={"preset": "veryfast"})
-                banner, encoder = banner_for(width), stream.codec_context
-                encoder.width, encoder.height = width, height + banner.height
-                encoder.pix_fmt, encoder.time_base = "yuv420p", _TIME_BASE
+                banner = banner_for(width)
+                encoder = stream.codec_context
+                encoder.width = width
+                encoder.height = height + banner.height
+                encoder.pix_fmt = "yuv420p"
+                encoder.time_base = _TIME_BASE
                 encoder.colorspace = encoder.color_primaries = encoder.color_trc = _BT709
                 encoder.thread_type = av.codec.context.ThreadType.AUTO
-                to_yuv, latest = VideoReformatter(), -1
+                to_yuv = VideoReformatter()
+                latest = -1
                 for time_s, rgb in chain([first], pictures):
                     tick()
                     if (pts := round(time_s / _TIME_BASE)) <= latest:
@@ -71,7 +76,9 @@ def write_overlay(
                     frame = to_yuv.reformat(
                         frame, format="yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG"
                     )
-                    frame.pts, frame.time_base, latest = pts, _TIME_BASE, pts
+                    frame.pts = pts
+                    frame.time_base = _TIME_BASE
+                    latest = pts
                     container.mux(stream.encode(frame))
                 container.mux(stream.encode())
     except av.FFmpegError as error:
@@ -79,13 +86,14 @@ def write_overlay(
 
 
 def _pictures(
-    parts: Sequence[tuple[Path, float]], input_fps: float | None
-) -> Iterator[tuple[float, Pixels]]:
+    parts: Sequence[tuple[Path, float]], input_fps: float | None, warnings: list[str]
+) -> Generator[tuple[float, Pixels], None, None]:
     """Every frame and its time, upright, with square pixels, at the size of the first."""
     size = None
     for path, start_s in parts:
-        with closing(Source(path, input_fps)) as source:
-            timeline, converter = _EveryFrame(source, None), PictureConverter()
+        with closing(Source(path, input_fps, warnings=warnings)) as source:
+            timeline = _EveryFrame(source, None)
+            converter = PictureConverter()
             for _, frame in decode_all(source, timeline):
                 rgb = converter.to_rgb(frame)
                 size = size or _shown_size(rgb, frame, source.decoder.sample_aspect_ratio or 1)

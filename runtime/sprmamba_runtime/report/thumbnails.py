@@ -26,7 +26,8 @@ def thumbnails(
         for number, frame in enumerate(frames):
             tick()
             if number in wanted:
-                picture, jpeg = Image.fromarray(frame.rgb), io.BytesIO()
+                picture = Image.fromarray(frame.rgb)
+                jpeg = io.BytesIO()
                 picture.thumbnail(_LARGEST)
                 picture.save(jpeg, "JPEG", quality=80)
                 pictures.append(jpeg.getvalue())

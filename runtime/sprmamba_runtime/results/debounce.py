@@ -63,5 +63,7 @@ class Debouncer:
         )
 
     def _adopt(self, change: PhaseChange) -> PhaseChange:
-        self.phase, self.start_s, self._rivals = change.phase, change.start_s, {}
+        self.phase = change.phase
+        self.start_s = change.start_s
+        self._rivals = {}
         return change

@@ -1,9 +1,11 @@
-"""Runs of one phase, and their table."""
+"""Runs of one phase: their table, and the summary of a case."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 from sprmamba_runtime._util.times import LONGEST_HOLD_S, clock
+
+Span = tuple[float, float, str]  # start and end in seconds, and the phase
 
 
 @dataclass
@@ -32,7 +34,8 @@ class SegmentTable:
         if last is not None and time_s - (last.end_s - 1) <= LONGEST_HOLD_S:
             last.end_s = time_s
         if last is None or (last.phase, last.end_s) != (phase, time_s):
-            self.segments.append(last := Segment(phase, time_s, time_s))
+            last = Segment(phase, time_s, time_s)
+            self.segments.append(last)
         last.end_s = time_s + 1
         last.samples += 1
         last.confidence_sum += confidence
@@ -48,11 +51,11 @@ class SegmentTable:
         return "\n".join(lines)
 
 
-def phase_durations(segments: Iterable[Segment], labels: Sequence[str]) -> dict[str, float]:
+def phase_durations(spans: Iterable[Span], labels: Iterable[str]) -> dict[str, float]:
     """Seconds in each phase, in the order of `labels`."""
     totals = dict.fromkeys(labels, 0.0)
-    for segment in segments:
-        totals[segment.phase] += segment.duration_s
+    for start_s, end_s, phase in spans:
+        totals[phase] += end_s - start_s
     return totals
 
 
@@ -61,4 +64,43 @@ def _line(start_s: float, end_s: float, confidence: str, phase: str) -> str:
     return f"{times}  {confidence:>10}  {phase}"
 
 
-Span = tuple[float, float, str]  # start and end in seconds, and the phase
+@dataclass
+class Summary:
+    segments: list[Segment]
+    starts_s: list[float]  # of the case's files
+    lacks_timestamps: bool = False
+    warnings: list[str] = field(default_factory=list)
+    cut_short: str | None = None  # the message, if so
+
+    @property
+    def duration_s(self) -> float:
+        return self.segments[-1].end_s
+
+    @property
+    def spans(self) -> list[Span]:
+        return [(segment.start_s, segment.end_s, segment.phase) for segment in self.segments]
+
+    @property
+    def remarks(self) -> list[str]:
+        return [*filter(None, [self.cut_short]), *self.warnings]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A case in an archive's index."""
+
+    case: str
+    summary: Summary | None  # None if it has no results
+    error: str | None = None
+    results: str | None = None  # paths from the archive's folder
+    report: str | None = None
+
+    @property
+    def status(self) -> str:
+        if self.summary is None:
+            return "failed"
+        return "cut short" if self.summary.cut_short else "incomplete" if self.error else "done"
+
+    @property
+    def remarks(self) -> list[str]:
+        return [*filter(None, [self.error]), *(self.summary.remarks if self.summary else [])]

@@ -4,11 +4,15 @@ import logging
 import math
 from pathlib import Path
 
+import numpy as np
+
 from sprmamba_runtime._util.files import has_video_suffix
+from sprmamba_runtime._util.folders import visible
 from sprmamba_runtime.errors import SprmError, listed
 from sprmamba_runtime.labels.cases import by_case, read_cases, read_split
 from sprmamba_runtime.labels.clock import (
     UNLABELLED,
+    Indices,
     fitting_rate,
     length_s,
     mismatch,
@@ -16,10 +20,13 @@ from sprmamba_runtime.labels.clock import (
     possible_rates,
     sampled,
 )
+from sprmamba_runtime.labels.forms import result_track
 from sprmamba_runtime.labels.mapping import mapping_beside, read_ids
 from sprmamba_runtime.labels.phases import Phases
 from sprmamba_runtime.labels.settings import LabelSettings
 from sprmamba_runtime.labels.track import Track
+from sprmamba_runtime.labels.truth import read_truth
+from sprmamba_runtime.results.rows import Samples
 from sprmamba_runtime.scoring.summary import ScoredCase
 
 _log = logging.getLogger(__name__)
@@ -80,7 +87,7 @@ def _check_comparable(said: list[Track], true: list[Track], phases: Phases) -> N
 def _video_rates(folder: Path, keys: list[str]) -> dict[str, float | None]:
     from sprmamba_runtime.video.source import stated_fps
 
-    files = [file for file in sorted(folder.iterdir()) if has_video_suffix(file)]
+    files = [file for file in visible(folder) if has_video_suffix(file)]
     found = by_case(((file.stem, file) for file in files), folder)
     if missing := [key for key in keys if key not in found]:
         raise SprmError(f"{folder} has no video for {listed(missing)}")
@@ -105,7 +112,27 @@ def _pair(
     true_s = length_s(true, possible_rates(true, options.label_fps, video_fps)[0])
     if not fitting and said.unit != "seconds" and 1.5 * true_s < seconds:
         raise mismatch(said, rate, int(true_s), true.source, "--prediction-fps")
-    truth = per_second(true, phases, seconds, said.source, options, video_fps)
+    is_cut = said.note and said.note.cut_short
+    other = f"{said.source}, whose video was cut short," if is_cut else said.source
+    truth = per_second(true, phases, seconds, other, options, video_fps)
+    return _scored(name, said, true, truth, sampled(said, phases.indices(said), rate, seconds))
+
+
+def pair_results(
+    name: str, samples: Samples, true: Track, options: LabelSettings, video_fps: float | None
+) -> ScoredCase:
+    """A case's results and its truth, both as indices into the model's labels."""
+    said = result_track(name, samples)
+    seconds = int(length_s(said, 1))
+    index = {label: i for i, label in enumerate(samples.labels)}
+    labels = read_truth(true, seconds, samples.labels, options, video_fps)
+    truth = np.array([UNLABELLED if label is None else index[label] for label in labels])
+    runs = Phases(dict(enumerate(samples.labels)), [], LabelSettings()).indices(said)
+    return _scored(name, said, true, truth, sampled(said, runs, 1, seconds))
+
+
+def _scored(name: str, said: Track, true: Track, truth: Indices, predicted: Indices) -> ScoredCase:
     if (truth == UNLABELLED).all():
         raise SprmError(f"{true.source} labels no second of {said.source}")
-    return ScoredCase(name, truth, sampled(said, phases.indices(said), rate, seconds))
+    unknown = "No note says which model, mode or sampling." if said.vocabulary else None
+    return ScoredCase(name, truth, predicted, str(said.note) if said.note else unknown, said.note)

@@ -1,11 +1,13 @@
 """The scores of a set of cases, as the record that `sprm-eval --json` writes."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sprmamba_runtime.labels.clock import UNLABELLED, Indices
+from sprmamba_runtime.results.provenance import Note
 from sprmamba_runtime.scoring import metrics
 
 FORMAT_VERSION = 1
@@ -19,11 +21,16 @@ class ScoredCase(NamedTuple):
     name: str
     truth: Indices
     predicted: Indices
+    made_by: str | None = None  # if the predictions are results of ours
+    note: Note | None = None
 
     def labelled(self) -> tuple[Indices, Indices]:
         """Both, without the seconds that have no truth."""
         kept = self.truth != UNLABELLED
         return self.truth[kept], self.predicted[kept]
+
+    def accuracy(self, phases: int) -> float:
+        return metrics.frame_scores(metrics.confusion(*self.labelled(), phases))["accuracy"]
 
 
 def summarise(
@@ -72,9 +79,25 @@ def summarise(
         },
         "confusion": pooled[:, :-1].tolist(),
         "videos": videos,
+        "made_by": _made_by(cases),
         **({"relaxed": _over_videos(lenient)} if relax else {}),
     }
     return _without_nan(record)
+
+
+def _made_by(cases: Sequence[ScoredCase]) -> list[dict[str, Any]]:
+    """Each setup that made some of the predictions, with its cases."""
+    groups: dict[str, dict[str, Any]] = {}
+    for case in cases:
+        if case.made_by:
+            note = (
+                asdict(case.note.provenance) | {"cut_short": case.note.cut_short}
+                if case.note
+                else {}
+            )
+            group = groups.setdefault(case.made_by, {"text": case.made_by, **note, "videos": []})
+            group["videos"].append(case.name)
+    return list(groups.values())
 
 
 def _over_videos(videos: list[dict[str, float]]) -> dict[str, dict[str, float | None]]:

@@ -37,7 +37,8 @@ def _extent(rgb: Pixels, lit: NDArray[np.bool_], step: int) -> tuple[int, int]:
         return int((_lit(strip).mean(1) > 0.5).sum())
 
     first, last = np.flatnonzero(lit.any(1))[[0, -1]].tolist()
-    top, bottom = first * step, last * step + 1
+    top = first * step
+    bottom = last * step + 1
     return top - lit_rows(first, top - step + 1, top), bottom + lit_rows(
         last, bottom, bottom + step - 1
     )

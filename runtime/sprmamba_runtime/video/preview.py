@@ -11,7 +11,8 @@ from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.video.reader import Video
 from sprmamba_runtime.video.recipe import Recipe
 
-SAMPLES, _COLUMNS = 12, 4
+SAMPLES = 12
+_COLUMNS = 4
 
 
 def write_preview(

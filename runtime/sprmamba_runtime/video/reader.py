@@ -54,10 +54,12 @@ class Video:
         warnings: list[str] | None = None,
     ) -> None:
         self.warnings = [] if warnings is None else warnings  # about the parts read so far
-        self._recipe, self._later_parts = recipe or Recipe(), later_parts
+        self._recipe = recipe or Recipe()
+        self._later_parts = later_parts
         self._recipe.check_keyframes(keyframes_s)
         self._keyframes_s = keyframes_s
-        self._input_fps, self._nvdec = input_fps, nvdec
+        self._input_fps = input_fps
+        self._nvdec = nvdec
         self._source = Source(path, input_fps, nvdec, warnings=self.warnings)
         sources = [self._source]
         for part in later_parts:  # so that a bad one is refused before the work
@@ -76,14 +78,17 @@ class Video:
         """The times and preprocessed frames of up to `size` samples, made ahead likewise."""
 
         def batches() -> Generator[tuple[list[float], Pixels], None, None]:
-            times, frames, truncated = [], [], None
+            times = []
+            frames = []
+            truncated = None
             try:
                 for frame in self._frames():
                     times.append(frame.time_s)
                     frames.append(self._recipe.apply(frame.rgb))
                     if len(frames) == size:
                         yield times, np.stack(frames)
-                        times, frames = [], []
+                        times = []
+                        frames = []
             except TruncatedVideoError as error:
                 truncated = error
             if frames:
@@ -94,7 +99,8 @@ class Video:
         return prefetch(batches(), depth=max(2, 8 // size))
 
     def _frames(self) -> Generator[Frame, None, None]:
-        start_s, last_second = Fraction(0), -1
+        start_s = Fraction(0)
+        last_second = -1
         for number, path in enumerate([None, *self._later_parts]):
             if path is not None:
                 self._source = Source(path, self._input_fps, self._nvdec, warnings=self.warnings)

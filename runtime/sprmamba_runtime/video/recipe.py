@@ -171,7 +171,8 @@ def _resize(rgb: Pixels, side: int) -> Pixels:
     """Area averaging. Exact halving is several times faster, so that does most of the work."""
     picture: Any = rgb
     while min(picture.shape[:2]) >= 2 * side:
-        height, width = picture.shape[0] // 2, picture.shape[1] // 2
+        height = picture.shape[0] // 2
+        width = picture.shape[1] // 2
         even = picture[: 2 * height, : 2 * width]
         picture = cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA)
     method = cv2.INTER_AREA if min(picture.shape[:2]) >= side else cv2.INTER_LINEAR

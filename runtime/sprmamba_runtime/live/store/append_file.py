@@ -15,7 +15,7 @@ class AppendFile:
 
     def __init__(self, path: Path, *, must_be_new: bool = False, mode: int = 0o666) -> None:
         self.path = path
-        flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_EXCL * must_be_new
+        flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | (os.O_EXCL if must_be_new else 0)
         with self._writing():
             path.parent.mkdir(parents=True, exist_ok=True)
             self._file = os.fdopen(os.open(path, flags, mode), "r+b", buffering=0)

@@ -17,22 +17,11 @@ from sprmamba_runtime.live.settings import LiveSettings
 from sprmamba_runtime.live.store.append_file import AppendFile
 from sprmamba_runtime.live.store.journal import Entry, Heading, Journal
 from sprmamba_runtime.recognizer import Prediction
-from sprmamba_runtime.results.rows import WRITERS
+from sprmamba_runtime.results.output import Output
+from sprmamba_runtime.results.provenance import Note, Provenance, replaceable_note
+from sprmamba_runtime.results.rows import row_writer
 
 _log = logging.getLogger(__name__)
-
-
-def names_a_file(settings: LiveSettings) -> bool:
-    """Whether the output is a file, not a folder."""
-    text = os.fspath(settings.output or "")
-    path = Path(text)
-    if not path.suffix or path.is_dir() or text.endswith("/"):
-        return False
-    if path.suffix.lower() not in WRITERS:
-        raise SprmError("-o must end in .csv or .jsonl, or in / for a folder")
-    if settings.file_format and path.suffix.lower() != f".{settings.file_format}":
-        raise SprmError(f"--format {settings.file_format} contradicts -o {path}")
-    return True
 
 
 class CaseFiles:
@@ -40,23 +29,26 @@ class CaseFiles:
 
     def __init__(self, bundle: Bundle, settings: LiveSettings, name: str, source: str) -> None:
         assert settings.output is not None
-        self._bundle, self._settings, self._source = bundle, settings, source
-        output = Path(settings.output)
-        self._named = output if names_a_file(settings) else None
-        self._folder = output.parent if self._named else output
-        self._suffix = output.suffix if self._named else f".{settings.file_format or 'csv'}"
-        check_parent(output if self._named else output / name)
-        path = self._folder / f".{output.name if self._named else name}.journal"
+        self._bundle = bundle
+        self._settings = settings
+        self._source = source
+        output = Output.parse(settings.output, settings.file_format)
+        self._named = output.file
+        self._folder = output.folder
+        self._suffix = output.suffix
+        check_parent(output.folder / name)
+        path = self._folder / f".{self._named.name if self._named else name}.journal"
         self._journal = Journal(path, bundle.sizes)
         self._rows: AppendFile | None = None
         self._text = io.StringIO()
-        self._write = WRITERS[self._suffix.lower()](self._text, bundle.card, False)
+        self._write = row_writer(self._text, self._suffix, bundle.card, False)
         self._header = self._take_text()
         # The files of an unfinished run are this run's own: it adds to them, and replaces none.
         self._is_first = bool(self._named) and not self._journal.was_left
-        if self._is_first:
+        if self._named and self._is_first:
             try:
-                check_writable(output, settings.overwrite)
+                check_writable(self._named, settings.overwrite)
+                replaceable_note(self._named, settings.overwrite)
             except SprmError:
                 self.close(keep_journal=False)
                 raise
@@ -70,7 +62,8 @@ class CaseFiles:
 
         Its rows are made whole.
         """
-        heading, mended = self._journal.heading(), None
+        heading = self._journal.heading()
+        mended = None
         if heading and heading.fingerprint == self._fingerprint(heading.case):
             self._rows = AppendFile(self._folder / heading.rows)
             mended = self._mend(self._rows)
@@ -85,14 +78,18 @@ class CaseFiles:
         return None
 
     def _mend(self, rows: AppendFile) -> tuple[int, Entry] | None:
-        size, offset, entries, last = rows.size, 0, 0, None
+        size = rows.size
+        offset = 0
+        entries = 0
+        last = None
         for last in self._journal.entries():
             text = self._row(last) if entries else self._header + self._row(last)
             found = rows.read(offset, len(text))
             if not text.startswith(found):
                 return None
             rows.append(text[len(found) :])
-            offset, entries = offset + len(text), entries + 1
+            offset = offset + len(text)
+            entries = entries + 1
         if size > offset:
             return None
         self._journal.keep(entries)
@@ -111,6 +108,9 @@ class CaseFiles:
             unused = next(path for path in paths if not os.path.lexists(path))
             self._rows = AppendFile(unused, must_be_new=True)
         self._is_first = False
+        Note(Provenance.of(self._bundle, "live", self._settings.context), "live feed").write(
+            self._rows.path
+        )
         self._rows.append(self._header)
         self._journal.begin(Heading(case, self._rows.path.name, self._fingerprint(case)))
 
@@ -149,7 +149,8 @@ class CaseFiles:
 
         After a restart of the machine its clock cannot be trusted to tell how long it was off.
         """
-        bundle, boot = self._bundle, boot_id() or os.urandom(8).hex()
+        bundle = self._bundle
+        boot = boot_id() or os.urandom(8).hex()
         context = None if bundle.causal else self._settings.context
         facts = [boot, self._source, bundle.hashes, bundle.card.to_json(), context, self._suffix]
         text = json.dumps(facts, sort_keys=True).encode()

@@ -109,7 +109,8 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = 10
 
     def do_GET(self) -> None:
-        session, path = self.server.session, self._admit()
+        session = self.server.session
+        path = self._admit()
         if path is None:
             return
         if path == "/":

@@ -8,7 +8,8 @@ from sprmamba_runtime._util.times import clock
 from sprmamba_runtime.live.clock import now
 from sprmamba_runtime.live.session import LiveSession
 from sprmamba_runtime.live.tracker import NO_FRAMES, View
-from sprmamba_runtime.report.ribbons import phase_colours, ribbon
+from sprmamba_runtime.report.colours import phase_colours
+from sprmamba_runtime.report.pages import ribbon
 
 FORMAT_VERSION = 1
 _WIDEST = 1280  # pixels of the page's picture
@@ -36,7 +37,8 @@ def state(session: LiveSession) -> dict[str, Any]:
 
 
 def _feed(session: LiveSession, name: str, view: View, colours: dict[str, str]) -> dict[str, Any]:
-    reason, row = problem(session, view), view.row
+    reason = problem(session, view)
+    row = view.row
     end_s = view.current[0][1] if view.current else 0
     if reason and row:  # the gap grows on the timeline
         end_s += int(now() - view.shown_at)

@@ -5,7 +5,7 @@ import pytest
 
 from sprmamba_runtime.video.reader import Video
 from sprmamba_runtime.video.recipe import Recipe
-from tests.archive.recordings import clip, contents, rows
+from tests.batch.recordings import clip, contents, rows
 from tests.clips import on_screen, read_number, steady, write_clip
 
 

@@ -4,7 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from dataclasses import replace
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +14,7 @@ from sprmamba_runtime._util.files import printable
 from sprmamba_runtime.backends.self_test import SelfTest
 from sprmamba_runtime.batch import workers
 from sprmamba_runtime.batch.ledger import Ledger
-from sprmamba_runtime.bundle import Bundle, write_manifest
-from tests.archive.recordings import CUT_SHORT, FAILED, clip, contents, mixed_archive, rows
+from tests.batch.recordings import CUT_SHORT, FAILED, clip, contents, mixed_archive, rows
 from tests.clips import steady, write_clip
 
 
@@ -26,15 +25,6 @@ def two(run, tmp_path):
     clip(tmp_path / "in/sub/a.mp4", 5)
     assert run("in", "-o", "out").ok
     return tmp_path / "out"
-
-
-@pytest.fixture
-def other_model(bundle, tmp_path):
-    folder = Path(shutil.copytree(bundle, tmp_path / "other"))
-    model = Bundle.open(folder)
-    card = replace(model.card, labels=model.card.labels[::-1])
-    write_manifest(folder, card, model.settings, model.precision, model.provenance)
-    return folder
 
 
 def start(bundle, folder, *arguments):
@@ -158,12 +148,13 @@ def test_another_models_results_are_never_mixed_in(run, two, other_model, tmp_pa
     assert contents(two) == before
     (tmp_path / "in/a.mp4").write_bytes(b"")
     assert not run("in", "-o", "out", "-m", other_model, "--overwrite").ok
-    assert set(contents(two)) == {"b.csv", "sub/a.csv", "index.csv"}
+    assert set(contents(two)) == {"b.csv", "b.csv.json", "sub/a.csv", "sub/a.csv.json", "index.csv"}
     assert contents(two)["sub/a.csv"] != before["sub/a.csv"]
 
 
 def test_a_second_run_and_a_newer_format_are_refused(run, two):
-    with Ledger.open(two, False):
+    with closing(Ledger(two, True, False)) as ledger:
+        ledger.open_records()
         assert "another run is writing" in run("in", "-o", "out").text
     path = next((two / ".sprm/cases").iterdir())
     path.write_text(json.dumps({**json.loads(path.read_text()), "format_version": 2}))
@@ -178,12 +169,12 @@ def test_a_frame_rate_matters_only_to_streams_without_timestamps(run, two, tmp_p
 
 
 def test_an_unexpected_fault_fails_one_case(run, two, tmp_path, monkeypatch):
-    def do_job(recognizer, job, *others, real=workers.do_job):
-        return 1 / 0 if job.title == "a.mp4" else real(recognizer, job, *others)
+    def do(work, real=workers.Work.do):
+        return 1 / 0 if work.job.title == "a.mp4" else real(work)
 
-    monkeypatch.setattr(workers, "do_job", do_job)
+    monkeypatch.setattr(workers.Work, "do", do)
     assert "ZeroDivisionError" in run("in", "-o", "new").text
-    assert set(contents(tmp_path / "new")) == {"sub/a.csv", "index.csv"}
+    assert set(contents(tmp_path / "new")) == {"sub/a.csv", "sub/a.csv.json", "index.csv"}
 
 
 def test_results_loops_and_wastebaskets_are_not_walked(run, tmp_path):
@@ -203,7 +194,7 @@ def test_results_loops_and_wastebaskets_are_not_walked(run, tmp_path):
         ("in", "must name a folder"),
         ("in -o out.csv", "must name a folder"),
         ("in -o in", "folder of their own"),
-        ("in -o in/a.mp4", "not a writable folder"),
+        ("in -o in/a.mp4/out", "not a writable folder"),
         ("none -o out", "there is no video"),
         ("in -o out --parts _part", "one #"),
         ("in -o out --parts _# --join", "choose one"),

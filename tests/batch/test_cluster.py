@@ -11,7 +11,7 @@ import pytest
 
 from sprmamba_runtime import SprmError
 from sprmamba_runtime.batch.cluster import plan_slots
-from tests.archive.recordings import contents, mixed_archive
+from tests.batch.recordings import contents, mixed_archive
 from tests.live.rig import free_port
 
 

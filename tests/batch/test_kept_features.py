@@ -7,7 +7,7 @@ import pytest
 from sprmamba_runtime import Recognizer
 from sprmamba_runtime.backends.self_test import SelfTest
 from sprmamba_runtime.bundle import SELF_TEST, Bundle, write_manifest
-from tests.archive.recordings import clip, contents, rows
+from tests.batch.recordings import clip, contents, rows
 from tests.clips import steady, write_clip
 
 

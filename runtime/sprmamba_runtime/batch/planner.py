@@ -1,0 +1,311 @@
+"""The one planner: which files a run is to write, for named files and for archives alike.
+
+A run is an archive's if it reads a folder and writes to one. Only then does it keep records, from
+which a later run can resume, and an index.
+"""
+
+import hashlib
+import json
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import quote
+
+from sprmamba_runtime._util.files import fingerprint
+from sprmamba_runtime._util.folders import natural
+from sprmamba_runtime.batch import earlier
+from sprmamba_runtime.batch.cases import Case, find_cases
+from sprmamba_runtime.batch.index import index_suffixes, write_index
+from sprmamba_runtime.batch.ledger import Ledger, Record
+from sprmamba_runtime.batch.names import INDEX, archive_names, plain_names
+from sprmamba_runtime.batch.settings import FEATURES, REPORT, Settings
+from sprmamba_runtime.batch.truths import match_truth
+from sprmamba_runtime.batch.work import Job, Outcome, provenance_of
+from sprmamba_runtime.batch.workers import LocalPool, Pool, Worker
+from sprmamba_runtime.bundle import Bundle
+from sprmamba_runtime.errors import SprmError, explained
+from sprmamba_runtime.labels.track import Track
+from sprmamba_runtime.recognizer import Recognizer, holds_features
+from sprmamba_runtime.results.output import Output
+from sprmamba_runtime.results.provenance import Note, note_path, replaceable_note
+from sprmamba_runtime.results.segments import Entry
+
+
+@dataclass
+class _Task:
+    job: Job
+    record: Record
+
+
+class Batch:
+    """One run over files: `plan`, `run`, for an archive `write_index`, and `close`."""
+
+    def __init__(
+        self, inputs: list[Path], output: Output | None, bundle: Bundle, settings: Settings
+    ) -> None:
+        self._output = output
+        self._bundle = bundle
+        self._settings = settings
+        self._stack = ExitStack()
+        self._tasks: dict[str, _Task] = {}
+        self._errors: dict[str, str] = {}
+        self._stale: dict[str, Record] = {}  # of other videos that had these keys
+        self.provenance = provenance_of(bundle, settings)
+        self._setup = self.provenance.setup | {
+            "another --format": settings.results,
+            "another --join or --parts": "join"
+            if settings.files.join
+            else settings.files.parts or "",
+        }
+        self.listing = find_cases(inputs, output, settings.files.join, settings.files.parts)
+        self._ledger = Ledger(
+            output.folder if output else None, self.listing.is_archive, settings.overwrite
+        )
+        self._stack.callback(self._ledger.close)
+
+    def close(self) -> None:
+        self._stack.close()
+
+    @cached_property
+    def _pool(self) -> Pool:
+        settings = self._settings
+        scratch = self._ledger.scratch
+        features_only = all(
+            holds_features(part) for case in self.listing.cases for part in case.parts
+        )
+        if settings.files.cluster is not None:
+            from sprmamba_runtime.batch.cluster import Assignment, ClusterPool
+
+            paths = (path.absolute() for path in (self._bundle.folder, self.listing.root, scratch))
+            assignment = Assignment(self.provenance, settings, features_only, *paths)
+            return self._stack.enter_context(
+                closing(ClusterPool(assignment, settings.files.cluster))
+            )
+        recognizer = Recognizer.open(
+            self._bundle.folder, settings.backend, features_only=features_only
+        )
+        return self._stack.enter_context(closing(LocalPool(Worker(recognizer, settings, scratch))))
+
+    def plan(self) -> tuple[int, int]:
+        """The numbers of cases that need work, and that are finished."""
+        ledger = self._ledger
+        truths = match_truth(self._settings.files.truth, self.listing.cases)
+        sources = self._open_archive() if ledger.is_archive else {}
+        cases = self.listing.cases
+        if ledger.is_archive:
+            names = archive_names(cases, {key: old.name for key, old in ledger.records.items()})
+        else:
+            names = plain_names(cases, self._output)
+        if self._output:
+            results = [ledger.path(name, self._settings.results) for name in names.values()]
+            earlier.check_unmixed(self._output, results, self.provenance, ledger)
+        for case, truth in zip(cases, truths, strict=True):
+            record = Record(
+                case.key,
+                names[case.key],
+                self._setup,
+                sources.get(case.key, []),
+                self._settings.input_fps,
+            )
+            try:
+                self._plan(case, record, truth)
+            except (SprmError, OSError) as error:
+                if not ledger.is_archive:  # nothing is begun, since nothing could be resumed
+                    raise
+                self._errors[case.key] = explained(error)
+        self._check_inputs_are_spared()
+        return len(self._tasks), len(cases) - len(self._tasks) - len(self._errors)
+
+    def _open_archive(self) -> dict[str, list[str]]:
+        """Bring the records into line with this run. Returns the fingerprints of each case."""
+        ledger = self._ledger
+        ledger.open_records()
+        foreign = [record for record in ledger.records.values() if record.setup != self._setup]
+        if foreign and not ledger.overwrite:
+            what = earlier.difference(self._setup, foreign[0].setup)
+            raise SprmError(
+                f"{ledger.folder} holds results from {what}; choose another folder, or pass "
+                "--overwrite to replace them all"
+            )
+        if foreign and self._pool:  # nothing is removed for a model that does not load
+            for record in foreign:
+                ledger.discard(record, spare=FEATURES)
+        for suffix in index_suffixes(ledger, self._settings):
+            ledger.check_replaceable(ledger.records.get("") or Record("", INDEX, {}), suffix)
+        return earlier.follow_videos(self.listing, ledger)
+
+    def _plan(self, case: Case, record: Record, truth: Track | None) -> None:
+        if case.error:
+            raise SprmError(case.error)
+        ledger = self._ledger
+        settings = self._settings
+        of_video = not holds_features(case.parts[0])
+        if not (of_video or ledger.is_archive) and (
+            settings.files.overlay or settings.files.thumbnails
+        ):
+            raise SprmError(f"{case.parts[0]} holds features, so it has no pictures to write")
+        if old := ledger.records.get(case.key):
+            if change := old.change(record):
+                self._stale[case.key] = old
+                if not ledger.overwrite:
+                    raise SprmError(
+                        f"the results of {self.listing.root / case.key} were made from {change}; "
+                        "choose another folder, or pass --overwrite"
+                    )
+            else:
+                record = old
+        results = ledger.path(record.name, settings.results)
+        urls = _video_urls(case.parts, results)
+        wanted = [settings.results, *settings.files.extras(of_video)] if self._output else []
+        missing = {suffix for suffix in wanted if not ledger.is_whole(record, suffix)}
+        if REPORT in wanted and record.report_inputs != self._report_inputs(urls, truth):
+            missing.add(REPORT)
+        if self._output:
+            has_note = replaceable_note(results, ledger.overwrite)
+            if not missing:
+                if not has_note:  # earlier releases wrote none
+                    self._write_note(case.parts, record)
+                return
+        finished = (results.absolute(), record.summary) if record.summary else None
+        if missing & set(FEATURES):
+            missing |= {settings.results, *FEATURES}
+        if settings.results in missing:
+            finished = None
+        for suffix in missing:
+            ledger.check_replaceable(record, suffix)
+        title = case.key if ledger.is_archive else " + ".join(part.name for part in case.parts)
+        suffixes = tuple(suffix for suffix in wanted if suffix in missing)
+        job = Job(case.key, title, case.parts, suffixes, urls, truth, finished)
+        self._tasks[case.key] = _Task(job, record)
+
+    def _check_inputs_are_spared(self) -> None:
+        read = [part for case in self.listing.cases for part in case.parts]
+        read += filter(None, [self._settings.files.truth, self._settings.labels.labels])
+        taken = {os.path.realpath(path) for path in read}
+        for task in self._tasks.values():
+            targets = [self._ledger.path(task.record.name, suffix) for suffix in task.job.suffixes]
+            if self._settings.results in task.job.suffixes:
+                targets.append(note_path(targets[0]))
+            for target in targets:
+                if os.path.realpath(target) in taken:
+                    raise SprmError(
+                        f"{target} is an input or another case's file; choose another -o"
+                    )
+                taken.add(os.path.realpath(target))
+
+    def _report_inputs(self, urls: tuple[str, ...], truth: Track | None) -> str:
+        labels = self._settings.labels
+        shown: list[object] = [urls, self._settings.files.thumbnails]
+        if truth:
+            shown += [truth.starts.tolist(), truth.ends.tolist(), truth.words, truth.unit]
+            shown += [labels.label_fps, labels.first_id, labels.gaps]
+            shown += [labels.labels and fingerprint(labels.labels)]
+        return hashlib.sha256(json.dumps(shown).encode()).hexdigest()
+
+    def run(self, progress: Callable[[int, int], object]) -> Iterator[tuple[Job, Outcome]]:
+        """Each case as it ends, with its files in place. `progress` counts in percent."""
+        if not self._tasks:
+            return
+        jobs = [task.job for task in self._tasks.values()]
+        meter = _Meter(jobs, progress)
+        if (
+            self._ledger.is_archive
+        ):  # so that the run does not end with one long case and idle cores
+            jobs.sort(key=lambda job: -meter.sizes[job.key])
+        with closing(self._pool.run(jobs, meter.set_share)) as outcomes:
+            for job, outcome in outcomes:
+                meter.set_share(job, 1)
+                try:
+                    outcome.written = self._store(self._tasks[job.key], outcome)
+                except (SprmError, OSError) as error:
+                    outcome.written = {}
+                    outcome.errors.append(explained(error))
+                if outcome.errors:
+                    self._errors[job.key] = "; ".join(outcome.errors)
+                yield self._tasks[job.key].job, outcome
+
+    def _store(self, task: _Task, outcome: Outcome) -> dict[str, Path]:
+        if outcome.summary is None or not outcome.written:
+            return {}
+        ledger = self._ledger
+        job = task.job
+        if ledger.is_archive and list(map(fingerprint, job.parts)) != task.record.sources:
+            raise SprmError(f"{job.parts[0]} changed while it was read; run again when it is whole")
+        record = replace(task.record, summary=outcome.summary)
+        if REPORT in outcome.written:
+            record.report_inputs = self._report_inputs(job.video_urls, job.truth)
+        results = ledger.path(record.name, self._settings.results)
+        earlier.check_nothing_is_lost(results, outcome.summary)
+        old_note = replaceable_note(results, ledger.overwrite)
+        if job.key in self._stale:
+            ledger.discard(self._stale.pop(job.key))
+        ledger.commit(record, outcome.written)
+        if not ledger.is_archive:
+            earlier.settle_views(ledger, record, self._settings.results, old_note)
+        self._write_note(job.parts, record)
+        next(iter(outcome.written.values())).parent.rmdir()
+        return {suffix: ledger.path(record.name, suffix) for suffix in outcome.written}
+
+    def _write_note(self, parts: tuple[Path, ...], record: Record) -> None:
+        assert record.summary is not None
+        Note(
+            self.provenance,
+            "features" if holds_features(parts[0]) else "video",
+            record.input_fps if record.summary.lacks_timestamps else None,
+            bool(record.summary.cut_short),
+            record.files,
+        ).write(self._ledger.path(record.name, self._settings.results))
+
+    def entry(self, key: str) -> Entry:
+        """How a case of the archive stands."""
+        record = self._ledger.records.get(key)
+        results = self._settings.results
+        error = self._errors.get(key, "").replace(f"{self.listing.root}/", "") or None
+        if record is None or key in self._stale or not self._ledger.is_whole(record, results):
+            return Entry(key, None, error or f"{key} is no longer there, nor are its results")
+        has_report = REPORT in record.files and self._ledger.path(record.name, REPORT).is_file()
+        report = record.name + REPORT if has_report else None
+        return Entry(key, record.summary, error, record.name + results, report)
+
+    def write_index(self) -> list[Path]:
+        """Of this run's cases, and of earlier ones whose results are still there."""
+        current = {case.key for case in self.listing.cases}
+        keys = sorted(current | earlier.other_cases(self.listing, self._ledger), key=natural)
+        entries = [
+            entry for entry in map(self.entry, keys) if entry.case in current or entry.summary
+        ]
+        record = self._ledger.records.get("") or Record("", INDEX, self._setup)
+        return write_index(self._ledger, record, entries, self.provenance, self._settings)
+
+
+def _video_urls(parts: Iterable[Path], results: Path) -> tuple[str, ...]:
+    """Relative, so that they hold when videos and reports are moved or served together."""
+    folder = results.parent.resolve()
+    videos = (part.parent.resolve() / part.name for part in parts if not holds_features(part))
+    return tuple("./" + quote(os.fsencode(os.path.relpath(video, folder))) for video in videos)
+
+
+class _Meter:
+    """Adds up the shares of jobs that several threads report, weighted by their bytes."""
+
+    def __init__(self, jobs: list[Job], progress: Callable[[int, int], object]) -> None:
+        self.sizes = {job.key: 1 + sum(map(_size, job.parts)) for job in jobs}
+        self._progress = progress
+        self._lock = threading.Lock()
+        self._shares = dict.fromkeys(self.sizes, 0.0)
+        self._done = 0.0
+        self._total = sum(self.sizes.values())
+
+    def set_share(self, job: Job, share: float) -> None:
+        with self._lock:
+            self._done += (share - self._shares[job.key]) * self.sizes[job.key]
+            self._shares[job.key] = share
+            self._progress(round(100 * self._done / self._total), 100)
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if os.path.isfile(path) else 0  # noqa: PTH113 - it never raises

@@ -1,1 +1,0 @@
-from tests.archive.recordings import run  # noqa: F401
