@@ -6,7 +6,7 @@ import numpy as np
 
 from sprmamba_export.graph_builder import Value, where
 from sprmamba_export.recipe_graph.image import Box, Image, inside
-from sprmamba_runtime.video.borders import _BLACK, _GRID, _MEDIAN
+from sprmamba_runtime.video.borders import BLACK, GRID, MEDIAN
 
 # From positions along one axis and across it, which broadcast, to 1 where that pixel is lit.
 Lit = Callable[[Value, Value], Value]
@@ -20,14 +20,14 @@ def find_picture(image: Image, whole: Box, height: Value, width: Value) -> Box:
     def lit(rows: Value, columns: Value) -> Value:
         starts = inside(rows, height).cast(np.int32) * image.width.cast(np.int32)
         offsets = inside(inside(columns, width) + whole.left, image.width).cast(np.int32)
-        return (image.rgb(pixels.take(starts + offsets)).max(-1) > _BLACK).cast(np.float32)
+        return (image.rgb(pixels.take(starts + offsets)).max(-1) > BLACK).cast(np.float32)
 
-    step = (height.minimum(width) // _GRID).maximum(1)
+    step = (height.minimum(width) // GRID).maximum(1)
     grid_height = (height + step - 1) // step
     grid_width = (width + step - 1) // step
 
     def padded_cells(count: Value) -> Value:
-        return inside(graph.arange(count + (_MEDIAN - 1)) - _MEDIAN // 2, count)
+        return inside(graph.arange(count + (MEDIAN - 1)) - MEDIAN // 2, count)
 
     def positions(cells: Value) -> Value:
         return cells * step.cast(np.float32)
@@ -36,7 +36,7 @@ def find_picture(image: Image, whole: Box, height: Value, width: Value) -> Box:
     columns = positions(padded_cells(grid_width))
     # The median of zeros and ones is their majority.
     samples = lit(rows.unsqueeze(1), columns).unsqueeze(0, 1)
-    share = graph.node("AveragePool", [samples], np.float32, kernel_shape=[_MEDIAN, _MEDIAN])
+    share = graph.node("AveragePool", [samples], np.float32, kernel_shape=[MEDIAN, MEDIAN])
     grid = (share.squeeze(0, 1) > 0.5).cast(np.float32)
     turned = graph.node("Transpose", [grid], np.float32, perm=[1, 0])
 

@@ -8,16 +8,16 @@ from sprmamba_runtime._util.arrays import Pixels
 
 Box = tuple[int, int, int, int]  # left, top, width, height in pixels
 
-_BLACK = 20  # no channel of a border pixel is brighter
-_GRID = 96  # the border is first found on about this many rows
-_MEDIAN = 7  # grid cells; overlay text and specks thinner than half of this do not count
+BLACK = 20  # no channel of a border pixel is brighter
+GRID = 96  # the border is first found on about this many rows
+MEDIAN = 7  # grid cells; overlay text and specks thinner than half of this do not count
 
 
 def find_picture(rgb: Pixels) -> Box:
     """The box inside the black border, or the whole frame if too little of it is lit to tell."""
     height, width, _ = rgb.shape
-    step = max(1, min(height, width) // _GRID)
-    lit = cv2.medianBlur(_lit(rgb[::step, ::step]).view(np.uint8), _MEDIAN).astype(bool)
+    step = max(1, min(height, width) // GRID)
+    lit = cv2.medianBlur(_lit(rgb[::step, ::step]).view(np.uint8), MEDIAN).astype(bool)
     if lit.any(1).mean() < 0.25 or lit.any(0).mean() < 0.25:
         return 0, 0, width, height
     top, bottom = _extent(rgb, lit, step)
@@ -26,7 +26,7 @@ def find_picture(rgb: Pixels) -> Box:
 
 
 def _lit(rgb: Pixels) -> NDArray[np.bool_]:
-    return np.greater(np.maximum(np.maximum(rgb[..., 0], rgb[..., 1]), rgb[..., 2]), _BLACK)
+    return np.greater(np.maximum(np.maximum(rgb[..., 0], rgb[..., 1]), rgb[..., 2]), BLACK)
 
 
 def _extent(rgb: Pixels, lit: NDArray[np.bool_], step: int) -> tuple[int, int]:
