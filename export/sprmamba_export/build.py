@@ -10,13 +10,14 @@ import onnx
 from safetensors.torch import save
 
 from sprmamba.checkpoint import Checkpoint
-from sprmamba_export.destination import new_bundle_folder
+from sprmamba_export.destination import new_folder
+from sprmamba_export.frame_format import fits_a_graph
 from sprmamba_export.graphs import backbone_graph
 from sprmamba_export.half_precision import check_activations_fit, to_half
 from sprmamba_export.int8 import Quantiser
 from sprmamba_export.int8.footage import read_footage
 from sprmamba_export.parity import ParityError, Report, check_backends
-from sprmamba_export.recipe_graph import fits_a_graph, recipe_graph
+from sprmamba_export.recipe_graph import recipe_graph
 from sprmamba_export.reference import make_self_test
 from sprmamba_export.sequence_graph import sequence_graph
 from sprmamba_export.step_graph import step_graph
@@ -55,7 +56,7 @@ def build_bundle(
     self_test = make_self_test(checkpoint)
     provenance = {name: version(name) for name in ("torch", "timm", "onnx")}
     provenance |= {"sprmamba": __version__, "weights_sha256": checkpoint.weights_sha256()}
-    with new_bundle_folder(folder, overwrite) as scratch:
+    with new_folder(folder, overwrite) as scratch:
         if checkpoint.backbone:
             graph = exported_backbone or backbone_graph(checkpoint.backbone, card.recipe.size)
             frames = self_test.frames

@@ -15,6 +15,7 @@ from sprmamba.options import (
     print_next,
     require_export_extra,
 )
+from sprmamba_runtime._util.defaults import DEFAULT_CONTEXT
 from sprmamba_runtime._util.files import check_writable
 from sprmamba_runtime.cli.console import new_app, run_app
 from sprmamba_runtime.cli.options import grouped
@@ -44,6 +45,25 @@ class Precision(str, Enum):
     fp32 = "fp32"
     fp16 = "fp16"
     int8 = "int8"
+
+
+class PixelFormat(str, Enum):
+    rgb = "rgb"
+    bgr = "bgr"
+    rgba = "rgba"
+    bgra = "bgra"
+    nv12 = "nv12"
+
+
+class Matrix(str, Enum):
+    bt601 = "bt601"
+    bt709 = "bt709"
+    bt2020 = "bt2020"
+
+
+class ColorRange(str, Enum):
+    limited = "limited"
+    full = "full"
 
 
 @app.callback()
@@ -214,6 +234,63 @@ def engines(
 
     recognizer = Recognizer.open(folder, backend)
     typer.echo(f"The {recognizer.backend} back end is ready for {recognizer.bundle.folder}.")
+
+
+@app.command()
+def standalone(
+    output: Annotated[Path, typer.Option("-o", "--output", help="The folder to write.")],
+    folder: BundleArgument = None,
+    frame_size: Annotated[
+        str | None, typer.Option(metavar="WIDTHxHEIGHT", help="Of the frames that it will take.")
+    ] = None,
+    pixel_format: Annotated[
+        PixelFormat, typer.Option(case_sensitive=False, help="Of those frames.")
+    ] = PixelFormat.rgb,
+    matrix: Annotated[
+        Matrix | None, typer.Option(case_sensitive=False, help="For nv12. Default: bt601.")
+    ] = None,
+    color_range: Annotated[
+        ColorRange | None, typer.Option(case_sensitive=False, help="For nv12. Default: limited.")
+    ] = None,
+    context: Annotated[
+        int, typer.Option(metavar="N", help="The window of a model that looks at later frames.")
+    ] = DEFAULT_CONTEXT,
+    for_cpu: Annotated[
+        bool, typer.Option("--for-cpu", help="Of an INT8 bundle, take the CPU's backbone.")
+    ] = False,
+    overwrite: OverwriteOption = False,
+) -> None:
+    """Write one ONNX graph from a raw frame to its phase, for programs that are not Python."""
+    from sprmamba_export.destination import STANDALONE, check_destination
+    from sprmamba_export.frame_format import FrameFormat
+    from sprmamba_export.parity import format_report
+    from sprmamba_runtime.bundle import Bundle
+
+    bundle = Bundle.open(folder)
+    bundle.check_context(context)
+    frames = FrameFormat.for_bundle(
+        bundle,
+        frame_size,
+        pixel_format.value,
+        matrix and matrix.value,
+        color_range and color_range.value,
+    )
+    check_destination(output, overwrite, STANDALONE)
+    require_export_extra()
+    from sprmamba_export.standalone import write_standalone
+
+    report = write_standalone(bundle, output, frames, context, for_cpu, overwrite)
+    typer.echo(format_report(report))
+    typer.echo(f"Wrote {output} ({bundle.precision}; {frames or 'features only'}).")
+    if frames:
+        typer.echo(
+            "Your program gives it one frame a second, leaves out blank pictures, "
+            "and zeroes the state for each case."
+        )
+    if not bundle.causal:
+        typer.echo(f"It gives the results of sprm-run --mode live --context {context}.")
+    if bundle.card.caveat:
+        typer.echo(bundle.card.caveat)
 
 
 def main() -> None:

@@ -1,49 +1,90 @@
-"""Putting a bundle in place without destroying anything."""
+"""Putting a folder of ours in place without destroying anything."""
 
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from sprmamba_runtime._util.files import check_parent, scratch_name
 from sprmamba_runtime.bundle import FILES, MANIFEST, WEIGHTS
 from sprmamba_runtime.errors import SprmError
 
 
-def check_destination(folder: Path, overwrite: bool) -> None:
-    """A bundle goes where there is nothing, an empty folder or, with `overwrite`, only a bundle."""
+class FolderKind(NamedTuple):
+    noun: str
+    record: str  # the file that describes it
+    mark: str  # a text in that file, which another program's file of the same name lacks
+    other_files: tuple[str, ...]
+
+
+BUNDLE = FolderKind("bundle", MANIFEST, WEIGHTS, FILES)
+STANDALONE = FolderKind(
+    "standalone model",
+    "model.json",
+    '"sprmamba"',
+    (
+        "labels.txt",
+        "model.onnx",
+        "model_fused.onnx",
+        "parts/encoder.onnx",
+        "parts/temporal.onnx",
+        "parts/temporal_fused.onnx",
+        "test/frames.bin",
+        "test/features.bin",
+        "test/probabilities.bin",
+        "test/temporal_features.bin",
+        "test/temporal_probabilities.bin",
+        "triton/sprmamba/config.pbtxt",
+        "triton/sprmamba/1/model.onnx",
+    ),
+)
+
+
+def check_destination(folder: Path, overwrite: bool, kind: FolderKind = BUNDLE) -> None:
+    """It goes where there is nothing, an empty folder or, with `overwrite`, only its own kind."""
     check_parent(folder)
     if not folder.exists():
         return
     if not folder.is_dir():
-        raise SprmError(f"{folder} is a file; choose another folder for the bundle")
-    if folder.samefile(Path.cwd()):
-        raise SprmError("a bundle needs a folder of its own, not the current one")
-    entries = sorted(folder.iterdir())
-    foreign = [e for e in entries if e.name not in (MANIFEST, *FILES) or not e.is_file()]
-    if foreign or (entries and not _is_our_manifest(folder / MANIFEST)):
+        raise SprmError(f"{folder} is a file; choose another folder for the {kind.noun}")
+    if Path.cwd().is_relative_to(folder.resolve()):
+        raise SprmError(f"a {kind.noun} needs a folder of its own, not the current one")
+    if not any(folder.iterdir()):
+        return
+    if foreign := _first_foreign(folder, kind):
         raise SprmError(
-            f"{folder} holds {(foreign or entries)[0].name}, so it is not just a bundle and is "
-            "never replaced; choose another folder"
+            f"{folder} holds {foreign}, so it is not just a {kind.noun} and is never replaced; "
+            "choose another folder"
         )
-    if entries and not overwrite:
-        raise SprmError(f"{folder} holds a bundle; choose another folder or pass --overwrite")
+    if not overwrite:
+        raise SprmError(f"{folder} holds a {kind.noun}; choose another folder or pass --overwrite")
 
 
-def _is_our_manifest(path: Path) -> bool:
-    return path.exists() and WEIGHTS.encode() in path.read_bytes()
+def _first_foreign(folder: Path, kind: FolderKind) -> Path | None:
+    files = {Path(name) for name in (kind.record, *kind.other_files)}
+    folders = {parent for file in files for parent in file.parents}
+    for entry in folder.rglob("*"):
+        name = entry.relative_to(folder)
+        if name not in (files if entry.is_file() else folders):
+            return name
+    record = folder / kind.record
+    if record.exists() and kind.mark.encode() in record.read_bytes():
+        return None
+    return min(folder.iterdir()).relative_to(folder)
 
 
 @contextmanager
-def new_bundle_folder(folder: Path, overwrite: bool) -> Iterator[Path]:
+def new_folder(folder: Path, overwrite: bool, kind: FolderKind = BUNDLE) -> Iterator[Path]:
     """Yields an empty scratch folder, which becomes `folder` only if the block succeeds."""
-    check_destination(folder, overwrite)
+    check_destination(folder, overwrite, kind)
     target = folder.resolve()
-    scratch, previous = scratch_name(target), scratch_name(target)
+    scratch = scratch_name(target)
+    previous = scratch_name(target)
     scratch.mkdir()
     try:
         yield scratch
-        check_destination(folder, overwrite)
+        check_destination(folder, overwrite, kind)
         try:
             if target.exists():
                 target.rename(previous)

@@ -1,13 +1,13 @@
 """Writing ONNX graphs as arithmetic. It takes milliseconds, where an export takes seconds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
 from numpy.typing import ArrayLike, DTypeLike
-from onnx import helper, numpy_helper
+from onnx import compose, helper, inliner, numpy_helper
 
 from sprmamba_export.graphs import IR_VERSION, OPSET
 
@@ -29,10 +29,11 @@ class Graph:
         return Value(self, name, np.dtype(dtype))
 
     def output(self, name: str, value: "Value", dtype: DTypeLike, shape: Shape) -> None:
-        """The cast is the last node, since TensorRT allows uint8 only in inputs and outputs."""
-        self._graph.node.append(
-            helper.make_node("Cast", [value.name], [name], name, to=_onnx_type(dtype))
-        )
+        """Make it an output. That renames it, so no later node can take it."""
+        old_name = value.cast(dtype).name
+        for node in self._graph.node:
+            for names in (node.input, node.output):
+                names[:] = [name if other == old_name else other for other in names]
         self._graph.output.append(helper.make_tensor_value_info(name, _onnx_type(dtype), shape))
 
     def constant(self, values: Operand, dtype: DTypeLike) -> "Value":
@@ -45,10 +46,33 @@ class Graph:
     def node(
         self, operator: str, inputs: Sequence["Value"], dtype: DTypeLike, **attributes: Any
     ) -> "Value":
+        return self.node_with_outputs(operator, inputs, [dtype], **attributes)[0]
+
+    def node_with_outputs(
+        self,
+        operator: str,
+        inputs: Sequence["Value"],
+        dtypes: Sequence[DTypeLike],
+        **attributes: Any,
+    ) -> list["Value"]:
         name = f"{operator}_{len(self._graph.node)}"
-        names = [value.name for value in inputs]
-        self._graph.node.append(helper.make_node(operator, names, [name], name, **attributes))
-        return Value(self, name, np.dtype(dtype))
+        outputs = [Value(self, f"{name}_{i}", np.dtype(dtype)) for i, dtype in enumerate(dtypes)]
+        node = helper.make_node(
+            operator, [v.name for v in inputs], [v.name for v in outputs], name, **attributes
+        )
+        self._graph.node.append(node)
+        return outputs
+
+    def include(self, model: onnx.ModelProto, inputs: Mapping[str, "Value"]) -> dict[str, "Value"]:
+        """Copy in a model whose outputs are float32, with its functions written out."""
+        prefix = f"part_{len(self._graph.node)}/"
+        part = compose.add_prefix_graph(inliner.inline_local_functions(model).graph, prefix)
+        for name, value in inputs.items():
+            self._graph.node.append(helper.make_node("Identity", [value.name], [prefix + name]))
+        self._graph.node.extend(part.node)
+        self._graph.initializer.extend(part.initializer)
+        names = [output.name for output in model.graph.output]
+        return {name: Value(self, prefix + name, np.dtype(np.float32)) for name in names}
 
     def arange(self, count: "Value | int") -> "Value":
         """float32 0, 1, ... up to an int64 count, which must not depend on data."""
@@ -147,6 +171,10 @@ class Value:
 
     def squeeze(self, *axes: int) -> "Value":
         return self._along("Squeeze", axes)
+
+    def slice(self, start: int, stop: int, axis: int = 0) -> "Value":
+        bounds = [self.graph.constant([number], np.int64) for number in (start, stop, axis)]
+        return self.graph.node("Slice", [self, *bounds], self.dtype)
 
     def take(self, indices: Operand, axis: int = 0) -> "Value":
         """As numpy.take."""

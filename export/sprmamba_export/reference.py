@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from safetensors.torch import load_file
 
-from sprmamba.checkpoint import Checkpoint
-from sprmamba.model import TemporalModel
+from sprmamba.checkpoint import Checkpoint, load_weights
+from sprmamba.model import Settings, TemporalModel
 from sprmamba.model.backbone import Backbone
 from sprmamba_runtime._util.arrays import Floats, Pixels
 from sprmamba_runtime.backends.self_test import LIVE_CONTEXT, SelfTest
+from sprmamba_runtime.bundle import WEIGHTS, Bundle
 
 _SELF_TEST_FRAMES = 600  # past the default model's windows and longest convolution ring
 
@@ -23,6 +25,12 @@ class TorchEncoder:
     def encode(self, frames: Pixels) -> Floats:
         features: Floats = self._backbone(torch.from_numpy(frames)).numpy()
         return features
+
+
+def temporal_model_of(bundle: Bundle) -> TemporalModel:
+    model = TemporalModel(Settings(**bundle.settings)).eval()
+    load_weights(model, load_file(bundle.folder / WEIGHTS), bundle.folder)
+    return model
 
 
 @torch.no_grad()

@@ -10,7 +10,7 @@ from onnx.reference import ReferenceEvaluator
 from sprmamba.checkpoint import Checkpoint
 from sprmamba_export import build
 from sprmamba_export.build import build_bundle
-from sprmamba_export.destination import new_bundle_folder
+from sprmamba_export.destination import new_folder
 from sprmamba_export.reference import TorchEncoder
 from sprmamba_runtime import Recognizer, SprmError
 from sprmamba_runtime.backends.cpu.session import open_session
@@ -75,7 +75,7 @@ def test_a_graph_that_differs_from_pytorch_leaves_the_old_bundle(
 
 def test_only_a_plain_bundle_is_replaced_and_only_on_request(bundle, tmp_path):
     def write(folder, overwrite):
-        with new_bundle_folder(folder, overwrite) as scratch:
+        with new_folder(folder, overwrite) as scratch:
             (scratch / "new").touch()
 
     folder = shutil.copytree(bundle, tmp_path / "m")
@@ -93,7 +93,7 @@ def test_only_a_plain_bundle_is_replaced_and_only_on_request(bundle, tmp_path):
 def test_another_programs_files_of_the_same_names_are_not_a_bundle(tmp_path):
     (tmp_path / "manifest.json").write_text('{"name": "my app"}')
     (tmp_path / BACKBONE_GRAPH).write_text("mine")
-    with pytest.raises(SprmError, match="never replaced"), new_bundle_folder(tmp_path, True):
+    with pytest.raises(SprmError, match="never replaced"), new_folder(tmp_path, True):
         pass
 
 

@@ -10,7 +10,8 @@ import onnx
 import pytest
 import torch
 
-from sprmamba_export.recipe_graph import fits_a_graph, recipe_graph, torch_recipe
+from sprmamba_export.frame_format import fits_a_graph
+from sprmamba_export.recipe_graph import recipe_graph, torch_recipe
 from sprmamba_runtime import SprmError, sample_frames
 from sprmamba_runtime.backends.cpu.session import open_session
 from sprmamba_runtime.bundle import RECIPE_GRAPHS

@@ -19,10 +19,6 @@ from sprmamba_runtime.video.recipe import Recipe
 FrameSize = tuple[int, int]  # height and width
 
 
-def fits_a_graph(recipe: Recipe) -> bool:
-    return "released" not in (recipe.crop, recipe.resample)
-
-
 def recipe_graph(
     recipe: Recipe, pixel_format: str, size: FrameSize | None = None
 ) -> onnx.ModelProto:
