@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from sprmamba_export.frame_format import FrameFormat
+from sprmamba_export.recipe_graph import recipe_graph
 from sprmamba_export.reference import reference_live, reference_probabilities, temporal_model_of
 from sprmamba_export.standalone.joining import Encoder
 from sprmamba_runtime._util.arrays import Floats, Pixels
@@ -35,10 +36,15 @@ def check_temporal_part(bundle: Bundle, folder: Path, context: int) -> list[Chec
 
 def check_frames(bundle: Bundle, folder: Path, context: int, encoder: Encoder) -> list[Check]:
     """The bundle's own backbone graph, which `build` held to PyTorch, stands in for PyTorch's."""
-    frames, pictures = zip(*_test_frames(encoder.frames), strict=True)
+    frames, rgbs = zip(*_test_frames(encoder.frames), strict=True)
+    checks = []
+    pictures = np.stack(frames)
     if not encoder.frames.prepared:
-        pictures = tuple(map(encoder.recipe.apply, pictures))
-    expected = OnnxEncoder(encoder.backbone).encode(np.stack(pictures))
+        # Judged apart from the features, since OpenCV's rounding depends on the processor.
+        pictures = _pictures(encoder, frames)
+        equal = pictures == np.stack([encoder.recipe.apply(rgb) for rgb in rgbs])
+        checks.append(Check("recipe", len(frames), "agreement", float(equal.mean())))
+    expected = OnnxEncoder(encoder.backbone).encode(pictures)
     session = open_session(folder / "parts/encoder.onnx", usable_cores())
     features = np.concatenate([session.run(None, {"frame": frame[None]})[0] for frame in frames])
     probabilities = _reference(bundle, features, context)
@@ -46,9 +52,17 @@ def check_frames(bundle: Bundle, folder: Path, context: int, encoder: Encoder) -
     features.tofile(folder / "test/features.bin")
     probabilities.tofile(folder / "test/probabilities.bin")
     return [
+        *checks,
         check_features("encoder", bundle, features, expected),
         check_temporal("end to end", _stepped(folder / "model.onnx", frames), probabilities),
     ]
+
+
+def _pictures(encoder: Encoder, frames: Iterable[Pixels]) -> Pixels:
+    graph = recipe_graph(encoder.recipe, encoder.frames.pixel_format, encoder.frames.size)
+    session = open_session(graph.SerializeToString(), usable_cores())
+    colours = {"yuv_to_rgb": encoder.frames.yuv_to_rgb} if encoder.frames.matrix else {}
+    return np.concatenate([session.run(None, {"frame": f[None], **colours})[0] for f in frames])
 
 
 def _reference(bundle: Bundle, features: Floats, context: int) -> Floats:
