@@ -11,8 +11,10 @@ from onnx.reference import ReferenceEvaluator
 
 from sprmamba.checkpoint import new_backbone
 from sprmamba_export.build import build_bundle
+from sprmamba_export.frame_format import FrameFormat
 from sprmamba_export.graphs import backbone_graph
 from sprmamba_export.reference import TorchEncoder
+from sprmamba_export.standalone import write_standalone
 from sprmamba_export.torch_gpu import for_inference
 from sprmamba_runtime import SprmError
 from sprmamba_runtime.backends.graph_bytes import without_functions
@@ -77,6 +79,12 @@ def test_fp16_is_typed_in_the_graph_and_survives_black_white_and_saturated_frame
     (found,) = ReferenceEvaluator(model).run(None, {"frames": test.frames})
     assert found.dtype == np.float32
     assert check_features("", Bundle.open(half_bundle), found, test.frame_features).passed
+
+
+def test_the_standalone_graph_keeps_fp16(half_bundle, tmp_path):
+    write_standalone(Bundle.open(half_bundle), tmp_path / "a", FrameFormat(160, 90))
+    constants = onnx.load(tmp_path / "a/model.onnx").graph.initializer
+    assert onnx.TensorProto.FLOAT16 in {tensor.data_type for tensor in constants}
 
 
 def test_the_fp16_limits_catch_other_answers(half_bundle):

@@ -17,12 +17,14 @@ from PIL import Image
 
 from sprmamba.checkpoint import new_backbone
 from sprmamba_export.build import build_bundle
+from sprmamba_export.frame_format import FrameFormat
 from sprmamba_export.graphs import backbone_graph
 from sprmamba_export.int8 import Quantiser
 from sprmamba_export.int8.footage import read_footage
 from sprmamba_export.int8.network import read_body
 from sprmamba_export.parity import ParityError
 from sprmamba_export.reference import TorchEncoder
+from sprmamba_export.standalone import write_standalone
 from sprmamba_runtime import Recognizer, SprmError
 from sprmamba_runtime.backends.self_test import mean_cosine
 from sprmamba_runtime.bundle import BACKBONE_GRAPH, CPU_BACKBONE_GRAPH, Bundle
@@ -72,6 +74,17 @@ def test_the_graph_for_gpus_is_symmetric_and_tensorrt_rtx_builds_it(int8_bundle)
     assert len(zeros) > 20
     assert all(zero.dtype == np.int8 and not zero.any() for zero in zeros)
     assert engine_size(int8_bundle, "backbone") > 10_000
+
+
+@pytest.mark.parametrize(("for_cpu", "zero_type"), [(False, np.int8), (True, np.uint8)])
+def test_the_standalone_graph_keeps_int8(int8_bundle, for_cpu, zero_type, tmp_path):
+    write_standalone(
+        Bundle.open(int8_bundle), tmp_path / "a", FrameFormat(160, 90), for_cpu=for_cpu
+    )
+    graph = onnx.load(tmp_path / "a/model.onnx").graph
+    rounding = next(node for node in graph.node if node.op_type == "QuantizeLinear")
+    (zero,) = (tensor for tensor in graph.initializer if tensor.name == rounding.input[2])
+    assert onnx.numpy_helper.to_array(zero).dtype == zero_type
 
 
 def test_a_cpu_without_vnni_gives_the_same_features(int8_bundle, tmp_path):
