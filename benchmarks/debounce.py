@@ -14,30 +14,20 @@ import numpy as np
 from benchmarks.harness import save
 from sprmamba_runtime import Debouncer
 from sprmamba_runtime.labels.settings import LabelSettings
+from sprmamba_runtime.results.debounce import LEADS, choose_debounce, shares_shown
 from sprmamba_runtime.scoring.pairing import read_pairs
-
-LEADS = (1, 3, 5, 10, 15, 20, 30, 60)
 
 
 def read_cases(folder):
     cases, _ = read_pairs(folder / "tmrnet-predictions", folder / "groundTruth", LabelSettings())
-    return [(said.tolist(), truth.tolist()) for truth, said in (case.labelled() for case in cases)]
+    return [(truth.tolist(), said.tolist()) for truth, said in (case.labelled() for case in cases)]
 
 
-def debounced(predicted, lead):
-    """The phase on display each second, and the delay of each change."""
-    debouncer, shown, delays = Debouncer(lead), [], []
-    for second, phase in enumerate(predicted):
-        if (change := debouncer.add(second, phase, 1.0)) and change.previous is not None:
-            delays.append(change.delay_s)
-        shown.append(debouncer.phase)
-    return shown, delays
-
-
-def true_phases_shown(shown, truth):
-    """How many true segments are on display for at least one of their seconds."""
-    segments = groupby(zip(truth, shown, strict=True), key=lambda pair: pair[0])
-    return sum(phase in {on_display for _, on_display in pairs} for phase, pairs in segments)
+def delays_s(predicted, lead):
+    """How long each change was held back."""
+    debouncer = Debouncer(lead)
+    changes = (debouncer.add(second, phase, 1.0) for second, phase in enumerate(predicted))
+    return [change.delay_s for change in changes if change and change.previous is not None]
 
 
 def count_segments(phases):
@@ -45,17 +35,18 @@ def count_segments(phases):
 
 
 def measure(cases, lead):
-    runs = [(*debounced(predicted, lead), truth) for predicted, truth in cases]
-    delays = np.concatenate([delays for _, delays, _ in runs])
-    switches = sum(count_segments(predicted) - 1 for predicted, _ in cases)
+    delays = [delay for _, predicted in cases for delay in delays_s(predicted, lead)]
+    switches = sum(count_segments(predicted) - 1 for _, predicted in cases)
+    true_segments = sum(count_segments(truth) for truth, _ in cases)
+    seconds_shown, segments_shown = shares_shown(cases, lead)
     return {
         "lead": lead,
-        "segments": sum(count_segments(shown) for shown, _, _ in runs),
+        "segments": len(delays) + len(cases),
         "switches_removed_percent": 100 * (1 - len(delays) / switches),
         "median_delay_s": float(np.median(delays)),
         "p95_delay_s": float(np.percentile(delays, 95)),
-        "true_segments_shown": sum(true_phases_shown(shown, truth) for shown, _, truth in runs),
-        "accuracy_percent": 100 * np.mean([np.mean(np.array(s) == t) for s, _, t in runs]),
+        "true_segments_shown": round(segments_shown * true_segments),
+        "accuracy_percent": 100 * seconds_shown,
     }
 
 
@@ -64,7 +55,8 @@ def main(folder):
     results = {
         "data": "Cholec80 labels by CAMMA (Twinanda et al.); predictions by TMRNet (Jin et al.)",
         "videos": len(cases),
-        "true_segments": sum(count_segments(truth) for _, truth in cases),
+        "true_segments": sum(count_segments(truth) for truth, _ in cases),
+        "chosen": choose_debounce(cases),
         "leads": [measure(cases, lead) for lead in LEADS],
     }
     save("debounce", results)

@@ -1,8 +1,8 @@
 import pytest
 
 from benchmarks.debounce import count_segments, measure, read_cases
-from sprmamba_runtime import Debouncer, PhaseChange
-from sprmamba_runtime.results.debounce import DEFAULT_LEAD
+from sprmamba_runtime import Debouncer, PhaseChange, SprmError
+from sprmamba_runtime.results.debounce import DEFAULT_LEAD, choose_debounce
 
 
 def changes(phases, lead=3):
@@ -37,4 +37,24 @@ def test_the_default_removes_most_switches_and_no_true_phase(shared_data):
     cases = list(read_cases(shared_data / "cholec80"))
     found = measure(cases, DEFAULT_LEAD)
     assert found["switches_removed_percent"] > 70
-    assert found["true_segments_shown"] == sum(count_segments(truth) for _, truth in cases) == 275
+    assert found["true_segments_shown"] == sum(count_segments(truth) for truth, _ in cases) == 275
+    assert choose_debounce(cases) == DEFAULT_LEAD
+
+
+@pytest.mark.parametrize(
+    ("lengths", "expected"),
+    [
+        ([9, 9, 15, 9, 14, 6, 6, 10, 14, 9, 16], 1),  # any delay is a large share of such phases
+        ([250] * 4, 3),
+        ([3000, 4, 3000], 3),  # a longer lead would hide the short phase
+    ],
+)
+def test_the_chosen_lead_fits_the_lengths_of_the_phases(lengths, expected):
+    truth = [phase for phase, length in enumerate(lengths) for _ in range(length)]
+    assert choose_debounce([(truth, truth)]) == expected
+    assert choose_debounce([([-1] * 900 + truth, [0] * 900 + truth)]) == expected
+
+
+def test_no_lead_is_chosen_without_labels():
+    with pytest.raises(SprmError, match="needs a case with labels"):
+        choose_debounce([([-1, -1], [0, 1])])

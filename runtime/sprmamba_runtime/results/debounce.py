@@ -1,10 +1,18 @@
-"""Turning a phase per second into phase changes."""
+"""Turning a phase per second into phase changes, and choosing how long a change is held back."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from statistics import fmean
 
 from sprmamba_runtime.errors import SprmError
 
-DEFAULT_LEAD = 10  # chosen by benchmarks/debounce.py
+DEFAULT_LEAD = 10  # for a model that stores none; chosen by benchmarks/debounce.py
+LEADS = (1, 2, 3, 5, 10, 15, 20, 30, 60)  # from which a model's own is chosen
+_ALLOWED_LOSS = 0.01  # of the seconds, and of the true segments
+
+# A case's true and predicted phases, as an index for each second. Negative means no truth.
+LabelledCase = tuple[Sequence[int], Sequence[int]]
 
 
 @dataclass(frozen=True)
@@ -67,3 +75,44 @@ class Debouncer:
         self.start_s = change.start_s
         self._rivals = {}
         return change
+
+
+def displayed(predicted: Iterable[int], lead: int) -> list[int]:
+    """The phase that a live page would show in each second."""
+    debouncer = Debouncer(lead)
+    shown: list[int] = []
+    for second, phase in enumerate(predicted):
+        change = debouncer.add(second, str(phase), 1.0)
+        shown.append(phase if change else shown[-1])
+    return shown
+
+
+def shares_shown(cases: Iterable[LabelledCase], lead: int) -> tuple[float, float]:
+    """The shares whose true phase is displayed: of a case's seconds, and of all true segments."""
+    accuracies = []
+    segments_seen: list[bool] = []
+    for truth, predicted in cases:
+        pairs = zip(truth, displayed(predicted, lead), strict=True)
+        right = [  # for each second of each true segment
+            [shown == true for _, shown in seconds]
+            for true, seconds in groupby(pairs, key=lambda pair: pair[0])
+            if true >= 0
+        ]
+        if right:
+            accuracies.append(sum(map(sum, right)) / sum(map(len, right)))
+            segments_seen += map(any, right)
+    if not accuracies:
+        raise SprmError("choosing the debounce needs a case with labels")
+    return fmean(accuracies), fmean(segments_seen)
+
+
+def choose_debounce(cases: Sequence[LabelledCase]) -> int:
+    """The longest lead that hides at most 1% of the seconds and 1% of the true segments."""
+    raw_seconds, raw_segments = shares_shown(cases, LEADS[0])
+    chosen = LEADS[0]
+    for lead in LEADS[1:]:
+        seconds, segments = shares_shown(cases, lead)
+        if max(raw_seconds - seconds, raw_segments - segments) > _ALLOWED_LOSS:
+            break
+        chosen = lead
+    return chosen
