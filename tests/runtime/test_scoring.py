@@ -8,6 +8,7 @@ import pytest
 
 from sprmamba_runtime.scoring import metrics
 from sprmamba_runtime.scoring.summary import ScoredCase, summarise
+from sprmamba_runtime.scoring.uncertainty import confidence_interval, expected_calibration_error
 
 
 def scores_of(command, tmp_path, *arguments):
@@ -115,3 +116,28 @@ def test_files_that_do_not_belong_together_are_refused(command, tmp_path, said, 
     assert done.returncode == 1
     assert message in done.stderr
     assert not (tmp_path / "s.json").exists()
+
+
+def test_the_interval_of_many_cases_is_that_of_a_normal_mean():
+    scores = np.random.default_rng(1).normal(80, 10, 400).tolist()
+    margin = 1.96 * np.std(scores) / 20
+    expected = (np.mean(scores) - margin, np.mean(scores) + margin)
+    assert confidence_interval(scores) == pytest.approx(expected, abs=0.08)
+    assert confidence_interval(scores) == confidence_interval(scores[::-1])
+    assert confidence_interval([80.0]) is None
+
+
+def test_calibration_errors_of_two_bins_do_not_cancel():
+    confidence = [0.9] * 10 + [0.5] * 10
+    right = [True] * 6 + [False] * 4 + [True] * 7 + [False] * 3
+    assert expected_calibration_error(confidence, right) == pytest.approx((30 + 20) / 2)
+
+
+def test_calibration_leaves_out_seconds_without_a_prediction(command, tmp_path):
+    rows = "".join(f"{second},a,0.9,0.9,0.1\n" for second in (0, 1, 3, 4))
+    (tmp_path / "p.csv").write_text("time_s,phase,confidence,p_a,p_b\n" + rows)
+    (tmp_path / "t.csv").write_text("start_s,end_s,phase\n0,4,a\n4,5,b\n")
+    scores = scores_of(command, tmp_path, "p.csv", "t.csv")
+    expected = {"expected_error": 15, "mean_confidence": 90, "accuracy": 75}
+    assert scores["calibration"] == pytest.approx(expected)
+    assert scores["accuracy"]["mean"] == 60

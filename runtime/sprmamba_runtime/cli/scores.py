@@ -6,6 +6,7 @@ from sprmamba_runtime._util.files import printable
 from sprmamba_runtime._util.tables import table
 from sprmamba_runtime.errors import listed
 from sprmamba_runtime.scoring.metrics import RELAXED_S
+from sprmamba_runtime.scoring.uncertainty import LEVEL
 
 _FRAME_SCORES = ("accuracy", "precision", "recall", "jaccard")
 _SCORES = (*_FRAME_SCORES, "edit", "f1@10", "f1@25", "f1@50")
@@ -17,6 +18,15 @@ def origins(record: dict[str, Any]) -> list[str]:
         f"Results of {printable(listed(group['videos']))}: {group['text']}"
         for group in record["made_by"]
     ]
+
+
+def _score_table(record: dict[str, Any]) -> str:
+    rows: list[tuple[object, ...]] = [("%", "mean", "sd", "pooled", f"{LEVEL}% interval of mean")]
+    for name in _SCORES:
+        interval = record["intervals"][name]
+        shown = interval and f"{interval[0]:.2f} to {interval[1]:.2f}"
+        rows.append((name, *record[name].values(), record["pooled"].get(name, ""), shown))
+    return table(rows)
 
 
 def report(record: dict[str, Any]) -> str:
@@ -31,8 +41,13 @@ def report(record: dict[str, Any]) -> str:
         notes.append(f"{count} more seconds have no truth, and are not scored.")
     if count := record["seconds_without_prediction"]:
         notes.append(f"{count} seconds have no prediction, and count as wrong.")
-    scores = [(s, *record[s].values(), record["pooled"].get(s, "")) for s in _SCORES]
-    parts = ["\n".join(notes), table([("%", "mean", "sd", "pooled"), *scores])]
+    parts = ["\n".join(notes), _score_table(record)]
+    if calibration := record["calibration"]:
+        parts.append(
+            f"Calibration: the predictions claim {calibration['mean_confidence']:.1f}% on average "
+            f"and are {calibration['accuracy']:.1f}% right; the expected calibration error is "
+            f"{calibration['expected_error']:.1f}%."
+        )
     if relaxed := record.get("relaxed"):
         rows = [(name, *relaxed[name].values()) for name in _FRAME_SCORES]
         parts.append(table([(f"relaxed by {RELAXED_S} s, %", "mean", "sd"), *rows]))

@@ -70,7 +70,8 @@ def result_track(source: object, samples: Samples) -> Track:
     seconds = np.floor(np.array(samples.times_s) + 0.5)
     _check_rising(source, seconds, samples.lines)
     runs = merged(seconds, seconds + 1, samples.phases, samples.lines)
-    return Track(str(source), *runs, vocabulary=samples.labels)
+    confidence = (seconds, np.array(samples.confidences))
+    return Track(str(source), *runs, vocabulary=samples.labels, confidence=confidence)
 
 
 def _check_rising(path: object, times: Numbers, lines: list[int]) -> None:

@@ -30,6 +30,7 @@ class Track:
     bare: bool = False  # a word a line, where a title looks like a label
     vocabulary: tuple[str, ...] = ()  # all the phases, if the file lists them
     note: Note | None = None  # of our own results: what made them
+    confidence: tuple[Numbers, Numbers] | None = None  # of predictions: rows' starts and values
 
     def fault(self, run: int, cause: str) -> SprmError:
         return fault(self.source, self.lines[run], cause)

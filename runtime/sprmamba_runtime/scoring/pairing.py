@@ -135,4 +135,10 @@ def _scored(name: str, said: Track, true: Track, truth: Indices, predicted: Indi
     if (truth == UNLABELLED).all():
         raise SprmError(f"{true.source} labels no second of {said.source}")
     unknown = "No note says which model, mode or sampling." if said.vocabulary else None
-    return ScoredCase(name, truth, predicted, str(said.note) if said.note else unknown, said.note)
+    made_by = str(said.note) if said.note else unknown
+    confidence = None
+    if said.confidence:
+        starts, values = said.confidence
+        rows = np.searchsorted(starts, np.arange(len(truth)), "right") - 1
+        confidence = np.where(predicted == UNLABELLED, np.nan, values[rows])
+    return ScoredCase(name, truth, predicted, made_by, said.note, confidence)

@@ -5,10 +5,12 @@ from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sprmamba_runtime.labels.clock import UNLABELLED, Indices
 from sprmamba_runtime.results.provenance import Note
 from sprmamba_runtime.scoring import metrics
+from sprmamba_runtime.scoring.uncertainty import confidence_interval, expected_calibration_error
 
 FORMAT_VERSION = 1
 PROTOCOL = (
@@ -23,6 +25,7 @@ class ScoredCase(NamedTuple):
     predicted: Indices
     made_by: str | None = None  # if the predictions are results of ours
     note: Note | None = None
+    confidence: NDArray[np.floating] | None = None  # the predicted phase's probability, or NaN
 
     def labelled(self) -> tuple[Indices, Indices]:
         """Both, without the seconds that have no truth."""
@@ -65,6 +68,8 @@ def summarise(
         "seconds_without_truth": sum(len(case.truth) for case in cases) - seconds,
         "seconds_without_prediction": int(pooled[:, -1].sum()),
         **_over_videos(list(videos.values())),
+        "intervals": _intervals(list(videos.values())),
+        "calibration": _calibration(cases),
         "pooled": metrics.frame_scores(pooled),
         "switches": {**switches, "false_per_hour": 3600 * switches["false"] / seconds},
         "transitions": {
@@ -100,10 +105,39 @@ def _made_by(cases: Sequence[ScoredCase]) -> list[dict[str, Any]]:
     return list(groups.values())
 
 
+def _calibration(cases: Sequence[ScoredCase]) -> dict[str, float] | None:
+    """Over the seconds that have a truth and a probability. None unless every case has some."""
+    claims = []
+    outcomes = []
+    for case in cases:
+        if case.confidence is None:
+            return None
+        kept = (case.truth != UNLABELLED) & ~np.isnan(case.confidence)
+        claims.append(case.confidence[kept])
+        outcomes.append(case.truth[kept] == case.predicted[kept])
+    confidence = np.concatenate(claims)
+    right = np.concatenate(outcomes)
+    if not len(right):
+        return None
+    return {
+        "expected_error": expected_calibration_error(confidence, right),
+        "mean_confidence": float(100 * confidence.mean()),
+        "accuracy": float(100 * right.mean()),
+    }
+
+
+def _defined(videos: list[dict[str, float]], name: str) -> list[float]:
+    return [video[name] for video in videos if not np.isnan(video[name])]
+
+
+def _intervals(videos: list[dict[str, float]]) -> dict[str, tuple[float, float] | None]:
+    return {name: confidence_interval(_defined(videos, name)) for name in videos[0]}
+
+
 def _over_videos(videos: list[dict[str, float]]) -> dict[str, dict[str, float | None]]:
     summary = {}
     for name in videos[0]:
-        values = [video[name] for video in videos if not np.isnan(video[name])]
+        values = _defined(videos, name)
         summary[name] = {
             "mean": float(np.mean(values)) if values else None,
             "sd": float(np.std(values, ddof=1)) if len(values) > 1 else None,
