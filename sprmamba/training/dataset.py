@@ -50,7 +50,7 @@ def find_dataset(folder: Path, options: DataOptions, labels: LabelSettings, seed
         raise SprmError(f"there is no data set folder at {folder}")
     kind, inputs = _inputs(folder, options.use.value if options.use else None)
     truth = options.truth or _truth(folder)
-    tracks = read_cases(truth)
+    tracks = read_cases(truth, labels)
     mapping = labels.labels or mapping_beside(truth) or mapping_beside(folder)
     ids = read_ids(mapping) if mapping else None
     phases = Phases(ids, [track for _, track in tracks.values()], labels)

@@ -16,7 +16,8 @@ from sprmamba_runtime._util.tables import table
 from sprmamba_runtime._util.times import clock
 from sprmamba_runtime.bundle.features import FeatureFile
 from sprmamba_runtime.errors import SprmError, listed
-from sprmamba_runtime.labels.clock import UNLABELLED, Indices, fitting_rate, per_second
+from sprmamba_runtime.labels.clock import UNLABELLED, Indices
+from sprmamba_runtime.labels.reading import Reading, Recording, how_read, lay
 from sprmamba_runtime.labels.settings import LabelSettings
 from sprmamba_runtime.video.recipe import Recipe
 from sprmamba_runtime.video.source import stated_fps
@@ -30,7 +31,7 @@ class Surveyed:
     labels: Indices  # of each sample
     frames: Frames | None  # None for ready features
     video_fps: float | None
-    label_rate: float | None
+    reading: Reading
     content: str  # the same for two copies of a case
 
 
@@ -70,13 +71,14 @@ def survey(
             frames = cache.frames(case.path, recipe, input_fps)
             seconds, samples = frames.seconds, frames.pixels
             fps = fps or (stated_fps(case.path) if dataset.kind == "videos" else None)
-        length = int(seconds[-1]) + 1
-        labels = per_second(case.track, dataset.phases, length, str(case.path), options, fps)
+        videos = (case.path,) if dataset.kind == "videos" else ()
+        recording = Recording(str(case.path), int(seconds[-1]) + 1, videos, input_fps)
+        reading = lay(case.track, dataset.phases, recording, options)
+        labels = reading.indices
         if (labels[seconds] == UNLABELLED).all():
             raise SprmError(f"{case.track.source} labels no second of {case.path}")
         content = hashlib.sha256(samples[:: 1 + len(samples) // 64].tobytes()).hexdigest()
-        rate = fitting_rate(case.track, length, options, fps)
-        return Surveyed(case, labels[seconds], frames, fps, rate, content)
+        return Surveyed(case, labels[seconds], frames, fps, reading, content)
 
     def attempt(number: int) -> Surveyed | str:
         bar(number, len(dataset.cases))
@@ -108,7 +110,7 @@ def describe(cases: list[Surveyed], dataset: Dataset) -> str:
             own.case.split,
             clock(len(own.labels)),
             own.video_fps and f"{own.video_fps:.5g}",
-            f"{own.label_rate:.5g}",
+            own.reading.rate and f"{own.reading.rate:.5g}",
             int((own.labels == UNLABELLED).sum()),
         )
         for own in sorted(cases, key=lambda own: SPLITS.index(own.case.split))
@@ -121,4 +123,5 @@ def describe(cases: list[Surveyed], dataset: Dataset) -> str:
     if unseen := [name for name, count in zip(names, counts["train"], strict=True) if not count]:
         _log.warning("No training case has %s, so the model cannot learn it.", listed(unseen))
     seconds = zip(names, *counts.values(), strict=True)
-    return f"{table([heading, *rows])}\n\n{table([('seconds of', *counts), *seconds])}"
+    how = f"Labels: {how_read([own.reading for own in cases])}"
+    return "\n\n".join([how, table([heading, *rows]), table([("seconds of", *counts), *seconds])])

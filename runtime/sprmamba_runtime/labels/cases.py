@@ -11,6 +11,7 @@ from sprmamba_runtime._util.text import read_lines
 from sprmamba_runtime.errors import SprmError, fault
 from sprmamba_runtime.labels.forms import read_table
 from sprmamba_runtime.labels.json_forms import read_label_studio
+from sprmamba_runtime.labels.settings import LabelSettings
 from sprmamba_runtime.labels.table import heading, role_of
 from sprmamba_runtime.labels.text import plain, split_cells
 from sprmamba_runtime.labels.track import Track
@@ -55,7 +56,7 @@ def label_files(folder: Path) -> list[Path]:
     ]
 
 
-def read_cases(path: Path) -> dict[str, tuple[str, Track]]:
+def read_cases(path: Path, options: LabelSettings | None = None) -> dict[str, tuple[str, Track]]:
     """The name and track of every case in a file or a folder of files, by the case's key."""
     if not path.exists():
         raise SprmError(f"there is no file or folder at {path}")
