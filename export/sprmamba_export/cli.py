@@ -16,7 +16,7 @@ from sprmamba.options import (
     require_export_extra,
 )
 from sprmamba_runtime._util.defaults import DEFAULT_CONTEXT
-from sprmamba_runtime._util.files import check_writable
+from sprmamba_runtime._util.files import check_not_an_input, check_writable
 from sprmamba_runtime.cli.console import new_app, run_app
 from sprmamba_runtime.cli.options import grouped
 from sprmamba_runtime.errors import SprmError
@@ -79,6 +79,7 @@ def demo(
     overwrite: OverwriteOption = False,
 ) -> None:
     """Train, build and run a toy model on drawn procedures."""
+    check_not_an_input([folder / "checkpoint.safetensors"], [Path(backbone)])
     require_export_extra()
     from sprmamba_export.demo import run_demo
 
@@ -97,6 +98,7 @@ def init(
     overwrite: OverwriteOption = False,
 ) -> None:
     """Write a full-size, untrained checkpoint for sizing hardware."""
+    check_not_an_input([output], [Path(backbone)])
     check_writable(output, overwrite)
     require_export_extra()
     from sprmamba_export.untrained import untrained_checkpoint

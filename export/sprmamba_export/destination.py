@@ -1,12 +1,11 @@
 """Putting a folder of ours in place without destroying anything."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from sprmamba_runtime._util.files import check_parent, scratch_name
+from sprmamba_runtime._util.files import check_parent, give_permissions, scratch_folder, status
 from sprmamba_runtime.bundle import FILES, MANIFEST, WEIGHTS
 from sprmamba_runtime.errors import SprmError
 
@@ -79,19 +78,18 @@ def new_folder(folder: Path, overwrite: bool, kind: FolderKind = BUNDLE) -> Iter
     """Yields an empty scratch folder, which becomes `folder` only if the block succeeds."""
     check_destination(folder, overwrite, kind)
     target = folder.resolve()
-    scratch = scratch_name(target)
-    previous = scratch_name(target)
-    scratch.mkdir()
-    try:
-        yield scratch
+    with scratch_folder(target.parent) as scratch:
+        new = scratch / "new"
+        previous = scratch / "previous"
+        new.mkdir()
+        yield new
         check_destination(folder, overwrite, kind)
+        for path in (*new.rglob("*"), new):
+            give_permissions(path, status(target / path.relative_to(new)))
         try:
             if target.exists():
                 target.rename(previous)
-            scratch.rename(target)
+            new.rename(target)
         finally:
             if previous.exists() and not target.exists():
                 previous.rename(target)
-        shutil.rmtree(previous, ignore_errors=True)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)

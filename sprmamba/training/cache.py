@@ -54,8 +54,9 @@ class Cache:
 
     def _entry(self, name: str, chunks: Callable[[], Iterable[bytes]]) -> Path:
         if not (path := self.folder / name).exists():
-            self.folder.mkdir(0o700, parents=True, exist_ok=True)  # it holds pictures of patients
+            self.folder.mkdir(0o700, parents=True, exist_ok=True)
             with new_file(path, overwrite=True) as scratch, scratch.open("wb") as file:
+                scratch.chmod(0o600)  # it holds pictures of a patient, and the folder may be open
                 file.writelines(chunks())
         return path
 

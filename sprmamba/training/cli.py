@@ -9,7 +9,7 @@ import typer
 
 from sprmamba.options import OverwriteOption, RecipeOptions, print_next, require_export_extra
 from sprmamba.training.options import BackboneOptions, DataOptions, FitOptions, ModelOptions
-from sprmamba_runtime._util.files import check_writable
+from sprmamba_runtime._util.files import check_not_an_input, check_writable
 from sprmamba_runtime.cli.console import new_app, run_app
 from sprmamba_runtime.cli.options import LabelOptions, grouped
 from sprmamba_runtime.errors import SprmError
@@ -42,6 +42,8 @@ def train(
     if output.suffix.lower() != ".safetensors":
         raise SprmError(f"-o {output} must end in .safetensors")
     if not check:
+        read = [Path(backbone.backbone or ""), *(data.splits.glob("*") if data.splits else [])]
+        check_not_an_input([output, *output.with_suffix(".run").glob("*")], read)
         check_writable(output, overwrite)
     require_export_extra()
     from sprmamba.training.process_group import join_group

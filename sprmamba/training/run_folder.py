@@ -53,7 +53,7 @@ class RunFolder:
         self.write(_RECORD, seal({"settings": settings}, FORMAT_VERSION))
 
     def finish(self) -> None:
-        self._remove(*_STATES, BEST, *(path.name for path in self.path.glob(".sprm-*")))
+        self._remove(*_STATES, BEST)
 
     def _remove(self, *names: str) -> None:
         for name in names:

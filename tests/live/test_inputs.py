@@ -57,6 +57,22 @@ def test_a_fast_pipe_loses_no_row_and_survives_a_full_disk(start, recognizer, tm
     assert len(kept) > 3 and kept == rows[: len(kept)]
 
 
+def test_standard_input_never_carries_on_another_recording(start, recognizer, tmp_path):
+    first = write_clip(tmp_path / "a.ts", steady(5, 20), rate=5)
+    crashed = start("-", "-o", "out.csv", stdin=subprocess.PIPE)
+    crashed.process.stdin.write(first.read_bytes())
+    crashed.process.stdin.flush()
+    wait_for(lambda: crashed.events("phase"))
+    crashed.process.kill()
+    crashed.process.wait()
+    left = (tmp_path / "out.csv").read_bytes()
+    second = write_clip(tmp_path / "b.ts", steady(5, 4), rate=5)
+    with second.open("rb") as file:
+        assert start("-", "-o", "out.csv", stdin=file).finish(sending=None) == 0
+    assert (tmp_path / "out.csv").read_bytes() == left
+    assert written(tmp_path / "out-2.csv") == expected(recognizer, second)
+
+
 def test_signals_start_a_new_case_and_stop_a_silent_pipe(start, tmp_path):
     data = write_clip(tmp_path / "a.ts", steady(5, 20), rate=5).read_bytes()
     run = start("-", "-o", "out.csv", "--input-fps", 5, stdin=subprocess.PIPE)

@@ -4,8 +4,12 @@ import fcntl
 import hashlib
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shutil
+import stat
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,10 +17,11 @@ from sprmamba_runtime.errors import SprmError
 
 VIDEO_SUFFIX = re.compile(
     r"\.(?:mp4|m4v|mov|qt|mkv|webm|avi|mpe?g|m[12]v|m?ts|m2ts?|vob|mod|tod|wmv|asf|mxf|flv|f4v|ogv"
-    r"|3gp|dv|h?26[45]|hevc|mjpe?g|ivf|nut|y4m)",
+    r"|dcm|dicom|3gp|dv|h?26[45]|hevc|mjpe?g|ivf|nut|y4m)",
     re.IGNORECASE,
 )
 RECORDS = ".sprm"  # the folder that marks an archive's results
+_SCRATCH = re.compile(r"\.sprm-[0-9a-f]{12}(\.[^.]*)?")
 _BLOCKS = 16
 _BLOCK_BYTES = 1 << 16
 
@@ -40,10 +45,71 @@ def check_parent(path: Path) -> None:
         raise SprmError(f"cannot write {path}: {folder} is not a writable folder")
 
 
-def scratch_name(path: Path) -> Path:
-    """An unused hidden name beside `path`, whose folder is made if need be."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(f".sprm-{os.urandom(6).hex()}{path.suffix}")
+def check_not_an_input(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """No output may be an input, by any name or link."""
+    read = {_inode(path) for path in inputs if path} - {None}
+    for output in outputs:
+        if output and _inode(output) in read:
+            raise SprmError(f"{output} is an input, so it is never replaced; choose another name")
+
+
+def _inode(path: Path) -> tuple[int, int] | None:
+    found = status(path)
+    return found and (found.st_dev, found.st_ino)
+
+
+def status(path: Path) -> os.stat_result | None:
+    try:
+        return path.stat()
+    except OSError:
+        return None
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A hidden folder that only its owner can enter. If we are killed, a later run removes it."""
+    parent.mkdir(parents=True, exist_ok=True)
+    _remove_abandoned(parent.absolute())
+    folder = parent / f"{RECORDS}-{os.urandom(6).hex()}"
+    folder.mkdir(0o700)
+    try:
+        with (folder / "unlocked").open("w") as file:
+            with suppress(OSError):  # a file system may have no locks
+                fcntl.flock(file, fcntl.LOCK_EX)
+                (folder / "unlocked").rename(folder / "lock")
+            yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@cache  # once for each folder, which may hold many thousands of files
+def _remove_abandoned(parent: Path) -> None:
+    for path in parent.glob(f"{RECORDS}-*"):
+        if not _SCRATCH.fullmatch(path.name):
+            continue
+        with suppress(OSError):
+            if (path / "lock").exists():
+                with (path / "lock").open("r+") as file:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            elif time.time() - path.stat().st_mtime < 86_400:  # it may be in use
+                continue
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+
+
+def give_permissions(new: Path, old: os.stat_result | None) -> None:
+    """What replaces a private file or folder is as private."""
+    if old is None:
+        return
+    mode = stat.S_IMODE(old.st_mode)
+    try:
+        os.chown(new, old.st_uid if os.geteuid() == 0 else -1, old.st_gid)
+    except OSError:  # what the old group was allowed must not go to another
+        mode &= ~stat.S_IRWXG
+    with suppress(OSError):  # a file system may have no permissions
+        new.chmod(mode)
 
 
 @contextmanager
@@ -51,15 +117,15 @@ def new_file(path: Path, overwrite: bool) -> Iterator[Path]:
     """Yields a scratch path, which becomes `path` only if the block succeeds."""
     check_writable(path, overwrite)
     target = path.resolve()
-    scratch = scratch_name(target)
     try:
-        yield scratch
-        check_writable(path, overwrite)
-        scratch.replace(target)
+        with scratch_folder(target.parent) as folder:
+            scratch = folder / f"new{target.suffix}"
+            yield scratch
+            check_writable(path, overwrite)
+            give_permissions(scratch, status(target))
+            scratch.replace(target)
     except OSError as error:
         raise SprmError(f"cannot write {path}: {error.strerror or error}") from error
-    finally:
-        scratch.unlink(missing_ok=True)
 
 
 def lock(file: IO[Any], if_taken: str) -> None:

@@ -19,7 +19,10 @@ from sprmamba_runtime._util.files import (
     check_parent,
     check_writable,
     fingerprint,
+    give_permissions,
     lock,
+    scratch_folder,
+    status,
 )
 from sprmamba_runtime._util.sealed import seal, unsealed
 from sprmamba_runtime.batch.settings import FEATURES
@@ -71,6 +74,7 @@ class Ledger:
         self.records: dict[str, Record] = {}
         self._writes = folder is not None
         self._stack = ExitStack()
+        self._removed: dict[Path, os.stat_result | None] = {}
 
     def open_records(self) -> None:
         """For one run at a time."""
@@ -91,9 +95,7 @@ class Ledger:
         if not self._writes:
             return self.folder
         parent = self.folder / RECORDS / "work" if self.is_archive else self.folder
-        parent.mkdir(parents=True, exist_ok=True)
-        made = tempfile.TemporaryDirectory(None, f"{RECORDS}-", parent, ignore_cleanup_errors=True)
-        return Path(self._stack.enter_context(made))
+        return self._stack.enter_context(scratch_folder(parent))
 
     def path(self, name: str, suffix: str) -> Path:
         apart = self.is_archive and suffix in FEATURES
@@ -133,9 +135,15 @@ class Ledger:
             draft.replace(self._record_path(record))
             self.records[record.key] = record
         for suffix, new in written.items():
-            path = self.path(record.name, suffix).resolve()
-            path.parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(new, path)
+            path = self.path(record.name, suffix)
+            give_permissions(new, self.earlier_status(path))
+            target = path.resolve()
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(new, target)
+
+    def earlier_status(self, path: Path) -> os.stat_result | None:
+        """Of the file that is there, or that this run removed."""
+        return status(path) or self._removed.get(path)
 
     def take_out(self, record: Record) -> dict[str, Path]:
         """Remove a record, and move its files to the scratch folder."""
@@ -156,6 +164,7 @@ class Ledger:
         paths = [self.path(record.name, suffix) for suffix in suffixes]
         notes = [note_path(path) for path in paths if record.key and path.suffix in SUFFIXES]
         for path in paths + notes:
+            self._removed[path] = self.earlier_status(path)
             with suppress(FileNotFoundError, NotADirectoryError):
                 path.unlink()
 

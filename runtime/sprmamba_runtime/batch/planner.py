@@ -15,7 +15,7 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
 
-from sprmamba_runtime._util.files import fingerprint
+from sprmamba_runtime._util.files import check_not_an_input, fingerprint, give_permissions
 from sprmamba_runtime._util.folders import natural
 from sprmamba_runtime.batch import earlier
 from sprmamba_runtime.batch.cases import Case, find_cases
@@ -28,6 +28,7 @@ from sprmamba_runtime.batch.work import Job, Outcome, provenance_of
 from sprmamba_runtime.batch.workers import LocalPool, Pool, Worker
 from sprmamba_runtime.bundle import Bundle
 from sprmamba_runtime.errors import SprmError, explained
+from sprmamba_runtime.labels.cases import label_inputs
 from sprmamba_runtime.labels.track import Track
 from sprmamba_runtime.recognizer import Recognizer, holds_features
 from sprmamba_runtime.results.output import Output
@@ -117,7 +118,7 @@ class Batch:
                 if not ledger.is_archive:  # nothing is begun, since nothing could be resumed
                     raise
                 self._errors[case.key] = explained(error)
-        self._check_inputs_are_spared()
+        self._check_targets()
         return len(self._tasks), len(cases) - len(self._tasks) - len(self._errors)
 
     def _open_archive(self) -> dict[str, list[str]]:
@@ -182,20 +183,24 @@ class Batch:
         job = Job(case.key, title, case.parts, suffixes, urls, truth, finished)
         self._tasks[case.key] = _Task(job, record)
 
-    def _check_inputs_are_spared(self) -> None:
-        read = [part for case in self.listing.cases for part in case.parts]
-        read += filter(None, [self._settings.files.truth, self._settings.labels.labels])
-        taken = {os.path.realpath(path) for path in read}
+    def _check_targets(self) -> None:
+        """No file that is to be written is an input, or a link to another case's file."""
+        targets = []
         for task in self._tasks.values():
-            targets = [self._ledger.path(task.record.name, suffix) for suffix in task.job.suffixes]
-            if self._settings.results in task.job.suffixes:
-                targets.append(note_path(targets[0]))
-            for target in targets:
-                if os.path.realpath(target) in taken:
-                    raise SprmError(
-                        f"{target} is an input or another case's file; choose another -o"
-                    )
-                taken.add(os.path.realpath(target))
+            for suffix in task.job.suffixes:
+                targets.append(self._ledger.path(task.record.name, suffix))
+                if suffix == self._settings.results:
+                    targets.append(note_path(targets[-1]))
+        files = self._settings.files
+        read = [part for case in self.listing.cases for part in case.parts]
+        read += [Path(task.job.truth.source) for task in self._tasks.values() if task.job.truth]
+        read += [*label_inputs(files.truth), *self._bundle.files]
+        check_not_an_input(targets, [*read, files.font, self._settings.labels.labels])
+        taken = set()
+        for target in targets:
+            if os.path.realpath(target) in taken:
+                raise SprmError(f"{target} is another case's file; choose another -o")
+            taken.add(os.path.realpath(target))
 
     def _report_inputs(self, urls: tuple[str, ...], truth: Track | None) -> str:
         labels = self._settings.labels
@@ -212,9 +217,7 @@ class Batch:
             return
         jobs = [task.job for task in self._tasks.values()]
         meter = _Meter(jobs, progress)
-        if (
-            self._ledger.is_archive
-        ):  # so that the run does not end with one long case and idle cores
+        if self._ledger.is_archive:  # so that it does not end with one long case and idle cores
             jobs.sort(key=lambda job: -meter.sizes[job.key])
         with closing(self._pool.run(jobs, meter.set_share)) as outcomes:
             for job, outcome in outcomes:
@@ -252,13 +255,16 @@ class Batch:
 
     def _write_note(self, parts: tuple[Path, ...], record: Record) -> None:
         assert record.summary is not None
+        results = self._ledger.path(record.name, self._settings.results)
+        earlier_note = self._ledger.earlier_status(note_path(results))
         Note(
             self.provenance,
             "features" if holds_features(parts[0]) else "video",
             record.input_fps if record.summary.lacks_timestamps else None,
             bool(record.summary.cut_short),
             record.files,
-        ).write(self._ledger.path(record.name, self._settings.results))
+        ).write(results)
+        give_permissions(note_path(results), earlier_note)
 
     def entry(self, key: str) -> Entry:
         """How a case of the archive stands."""

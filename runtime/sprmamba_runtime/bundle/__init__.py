@@ -83,6 +83,10 @@ class Bundle:
         return bundle
 
     @property
+    def files(self) -> list[Path]:
+        return [self.folder / name for name in (MANIFEST, *self.hashes)]
+
+    @property
     def has_backbone(self) -> bool:
         return BACKBONE_GRAPH in self.hashes
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sprmamba_runtime._util.files import check_writable, new_file
+from sprmamba_runtime._util.files import check_not_an_input, check_writable, new_file
 from sprmamba_runtime._util.tables import table
 from sprmamba_runtime._util.times import clock
 from sprmamba_runtime.bundle import Bundle
@@ -40,9 +40,11 @@ def bench(
     """Measure a bundle's latency, throughput, memory and answers on this machine."""
     from sprmamba_runtime.bench.suite import passed, run_suite
 
+    bundle = Bundle.open(model)
+    check_not_an_input([json_file], [video, *bundle.files])
     if json_file:
         check_writable(json_file, overwrite)
-    record = run_suite(Bundle.open(model), backend, video, frames, round(3600 * hours))
+    record = run_suite(bundle, backend, video, frames, round(3600 * hours))
     typer.echo(report(record))
     if json_file:
         with new_file(json_file, overwrite) as scratch:

@@ -8,6 +8,7 @@ from typing import TextIO
 
 import typer
 
+from sprmamba_runtime._util.files import printable
 from sprmamba_runtime.errors import SprmError, explained
 
 
@@ -25,7 +26,8 @@ def say(message: str, file: TextIO | None = None) -> None:
     """Write a line, by default to stderr, above any progress bar."""
     from tqdm import tqdm
 
-    tqdm.write(message, file=file or sys.stderr)
+    lines = map(printable, message.split("\n"))  # a file's name may hold escape codes
+    tqdm.write("\n".join(lines), file=file or sys.stderr)
 
 
 class _Notices(logging.Handler):
@@ -44,7 +46,9 @@ def run_app(app: typer.Typer) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label must not stop an ASCII terminal
         sys.stdout.reconfigure(errors="backslashreplace")
     # Unwind as on Ctrl-C, so that scratch files are removed.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(ending) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(ending, lambda number, _: sys.exit(128 + number))
     try:
         app()
     except (SprmError, OSError) as error:

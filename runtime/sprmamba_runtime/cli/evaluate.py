@@ -6,7 +6,12 @@ from typing import Annotated
 
 import typer
 
-from sprmamba_runtime._util.files import check_writable, new_file
+from sprmamba_runtime._util.files import (
+    check_not_an_input,
+    check_writable,
+    has_video_suffix,
+    new_file,
+)
 from sprmamba_runtime.cli.console import new_app, run_app
 from sprmamba_runtime.cli.options import LabelOptions, grouped
 from sprmamba_runtime.errors import SprmError
@@ -47,11 +52,16 @@ def score(
 ) -> None:
     """Score predicted phases against the truth, a second at a time."""
     from sprmamba_runtime.cli.scores import origins, report
+    from sprmamba_runtime.labels.cases import label_inputs
     from sprmamba_runtime.scoring.pairing import read_pairs
     from sprmamba_runtime.scoring.summary import summarise
 
     if ribbons and (ribbons.suffix.lower() != ".svg" or ribbons == json_file):
         raise SprmError(f"--ribbons writes SVG, so {ribbons} must be a file of its own, in .svg")
+    read = [*label_inputs(predictions), *label_inputs(truth), split, options.labels]
+    if videos:
+        read += [path for path in videos.glob("*") if has_video_suffix(path)]
+    check_not_an_input([json_file, ribbons], read)
     for path in filter(None, (json_file, ribbons)):
         check_writable(path, overwrite)
     cases, phases = read_pairs(predictions, truth, options, prediction_fps, split, videos)

@@ -10,7 +10,7 @@ from typing import TextIO
 
 import typer
 
-from sprmamba_runtime._util.files import printable
+from sprmamba_runtime._util.files import check_not_an_input, printable
 from sprmamba_runtime._util.progress import progress_bar
 from sprmamba_runtime._util.times import clock
 from sprmamba_runtime.batch.planner import Batch
@@ -79,6 +79,7 @@ def _preview(inputs: list[Path], path: Path, options: RunOptions) -> None:
         raise SprmError("--preview takes one video, and gives no results for -o")
     bundle = Bundle.open(options.model)
     bundle.require_backbone()
+    check_not_an_input([path], [*inputs, *bundle.files])
     write_preview(inputs[0], bundle.card.recipe, path, options.overwrite, options.input_fps)
     typer.echo(f"Wrote {path}, the first samples as the model sees them: {bundle.card.recipe}.")
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import typer
 
+from sprmamba_runtime._util.files import check_not_an_input, printable
 from sprmamba_runtime._util.times import clock
 from sprmamba_runtime.cli.console import say
 from sprmamba_runtime.cli.run_options import LiveOptions, RunOptions
@@ -25,7 +26,7 @@ def run_live(inputs: list[str], options: RunOptions, live: LiveOptions) -> None:
     early_requests: list[int] = []  # by default the signal would end the process
     signal.signal(signal.SIGUSR1, lambda number, _: early_requests.append(number))
     settings = _settings(options, live)
-    check_inputs(inputs, settings, live.name)
+    addresses = check_inputs(inputs, settings, live.name)
     with ExitStack() as stack:
         server = event_file = None
         if live.serve:
@@ -34,6 +35,8 @@ def run_live(inputs: list[str], options: RunOptions, live: LiveOptions) -> None:
         recognizer = Recognizer.open(options.model, options.backend)
         options.check_context(recognizer.bundle)
         if live.events not in (None, "-"):
+            read = [*recognizer.bundle.files, *(address.file for address in addresses)]
+            check_not_an_input([Path(live.events)], read)
             event_file = stack.enter_context(
                 closing(EventFile(Path(live.events), options.overwrite))
             )
@@ -62,6 +65,8 @@ def _handle_signals(session: LiveSession) -> None:
 
     signal.signal(signal.SIGINT, stop)
     signal.signal(signal.SIGTERM, stop)
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, stop)
     signal.signal(signal.SIGUSR1, lambda *_: session.new_case())
 
 
@@ -106,4 +111,4 @@ def describe(event: Event) -> str:
         what += f" ({event.reason})" if event.reason else ""
         what += f": {event.file}" if event.file else ""
     in_case = "" if event.time_s is None else clock(event.time_s)
-    return f"{event.utc.astimezone():%H:%M:%S}  {event.feed}  {in_case:>8}  {what}"
+    return f"{event.utc.astimezone():%H:%M:%S}  {event.feed}  {in_case:>8}  {printable(what)}"

@@ -11,11 +11,13 @@ from sprmamba_runtime._util.text import read_lines
 from sprmamba_runtime.errors import SprmError, fault
 from sprmamba_runtime.labels.forms import read_table
 from sprmamba_runtime.labels.json_forms import read_label_studio
+from sprmamba_runtime.labels.mapping import mapping_beside
 from sprmamba_runtime.labels.settings import LabelSettings
 from sprmamba_runtime.labels.table import heading, role_of
 from sprmamba_runtime.labels.text import plain, split_cells
 from sprmamba_runtime.labels.track import Track
 from sprmamba_runtime.results.output import SUFFIXES
+from sprmamba_runtime.results.provenance import note_path
 
 T = TypeVar("T")
 
@@ -56,16 +58,26 @@ def label_files(folder: Path) -> list[Path]:
     ]
 
 
+def _files_at(path: Path) -> list[Path]:
+    if (path / RECORDS).is_dir():  # an archive's results, beside its index and other files
+        files = [file for file in walk(path).visible() if file.suffix in SUFFIXES]
+        return [file for file in files if file != path / "index.csv"]
+    return label_files(path) if path.is_dir() else [path]
+
+
+def label_inputs(path: Path | None) -> list[Path]:
+    """Every file that reading labels from there opens. No command may write over one."""
+    if path is None:
+        return []
+    files = _files_at(path)
+    return [*files, *map(note_path, files), *filter(None, [mapping_beside(path)])]
+
+
 def read_cases(path: Path, options: LabelSettings | None = None) -> dict[str, tuple[str, Track]]:
     """The name and track of every case in a file or a folder of files, by the case's key."""
     if not path.exists():
         raise SprmError(f"there is no file or folder at {path}")
-    files = [path]
-    if (path / RECORDS).is_dir():  # an archive's results, beside its index and other files
-        files = [file for file in walk(path).visible() if file.suffix in SUFFIXES]
-        files = [file for file in files if file != path / "index.csv"]
-    elif path.is_dir():
-        files = label_files(path)
+    files = _files_at(path)
     if not files:
         raise SprmError(f"{path} holds no label files ({', '.join(_READERS)})")
     named = []

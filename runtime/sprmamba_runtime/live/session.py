@@ -9,6 +9,7 @@ from queue import Empty, SimpleQueue
 
 import numpy as np
 
+from sprmamba_runtime._util.files import check_not_an_input
 from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.live.clock import now
 from sprmamba_runtime.live.input.address import Address, parse_inputs
@@ -18,6 +19,7 @@ from sprmamba_runtime.live.tracker import NO_FRAMES, Tracker, View
 from sprmamba_runtime.live.updates import Update
 from sprmamba_runtime.recognizer import Recognizer
 from sprmamba_runtime.results.output import Output
+from sprmamba_runtime.results.provenance import note_path
 
 _log = logging.getLogger(__name__)
 
@@ -43,6 +45,8 @@ def check_inputs(
     output = settings.output and Output.parse(settings.output, settings.file_format)
     if output and output.file and len(addresses) > 1:
         raise SprmError("with several feeds -o names a folder, not a file")
+    if output and output.file:
+        check_not_an_input([output.file, note_path(output.file)], [a.file for a in addresses])
     return addresses
 
 

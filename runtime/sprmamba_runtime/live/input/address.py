@@ -27,8 +27,17 @@ class Address:
         return self.target.partition(":")[0] if self.kind == "url" else ""
 
     @property
+    def file(self) -> Path | None:
+        """What it reads, if that may be a file."""
+        if self.kind == "url":
+            return None
+        return Path("/dev/stdin" if self.kind == "stdin" else self.target)
+
+    @property
     def identity(self) -> str:
         """Equal only for the same source. It is as secret as the URL."""
+        if self.kind == "stdin":  # nothing tells whose recording it carries
+            return os.urandom(16).hex()
         if self.kind != "file":
             return self.target
         path = Path(self.target).resolve()
