@@ -18,11 +18,13 @@ from sprmamba_runtime._util.files import new_file
 from sprmamba_runtime._util.sealed import damaged, seal, unsealed
 from sprmamba_runtime.bundle import Bundle
 from sprmamba_runtime.bundle.card import ModelCard
+from sprmamba_runtime.bundle.familiarity import Familiarity
 from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.video.recipe import Recipe
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 2 added the debounce, the backbone's grid and the familiar features
 _RECORD = "sprmamba"  # the key in the file's metadata
+_FAMILIARITY = "familiarity."  # begins the names of its tensors
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Checkpoint:
     card: ModelCard
     temporal: TemporalModel
     backbone: Backbone | None = None
+    familiarity: Familiarity | None = None
 
     def __post_init__(self) -> None:
         settings = self.temporal.settings
@@ -64,10 +67,14 @@ class Checkpoint:
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         tensors = {name: t.cpu().contiguous() for name, t in self._modules().state_dict().items()}
+        if self.familiarity:
+            arrays = self.familiarity.to_arrays()
+            tensors |= {_FAMILIARITY + name: torch.tensor(a) for name, a in arrays.items()}
         record = {
             **self.card.to_json(),
             "settings": asdict(self.temporal.settings),
             "backbone_architecture": self.backbone.architecture if self.backbone else None,
+            "backbone_grid": self.backbone.grid if self.backbone else 0,
             "weights_sha256": sha256_of(tensors),
         }
         with new_file(Path(path), overwrite) as scratch:
@@ -89,10 +96,18 @@ class Checkpoint:
         with unsealed(text, FORMAT_VERSION, path) as record:
             if sha256_of(tensors) != record["weights_sha256"]:
                 raise damaged(path, "the weights do not match their checksum")
-            card, architecture = ModelCard.from_json(record), record["backbone_architecture"]
+            card = ModelCard.from_json(record)
+            architecture = record["backbone_architecture"]
+            grid = record.get("backbone_grid", 0)
             temporal = TemporalModel(Settings(**record["settings"]))
-        backbone = new_backbone(architecture, card.recipe) if architecture else None
-        checkpoint = cls(card, temporal, backbone)
+            arrays = {
+                name.removeprefix(_FAMILIARITY): tensors.pop(name).numpy()
+                for name in list(tensors)
+                if name.startswith(_FAMILIARITY)
+            }
+            familiarity = Familiarity.from_arrays(arrays) if arrays else None
+        backbone = new_backbone(architecture, card.recipe, grid) if architecture else None
+        checkpoint = cls(card, temporal, backbone, familiarity)
         load_weights(checkpoint._modules(), tensors, path)
         return checkpoint
 
@@ -105,9 +120,9 @@ def holds_checkpoint(path: Path) -> bool:
         return False
 
 
-def new_backbone(architecture: str, recipe: Recipe) -> Backbone:
+def new_backbone(architecture: str, recipe: Recipe, grid: int = 0) -> Backbone:
     try:
-        return Backbone(architecture, recipe.mean, recipe.std)
+        return Backbone(architecture, recipe.mean, recipe.std, recipe.size, grid)
     except ValueError as error:
         raise SprmError(str(error)) from error
 

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import onnx
+import safetensors.numpy
 from safetensors.torch import save
 
 from sprmamba.checkpoint import Checkpoint
@@ -85,6 +86,9 @@ def build_bundle(
         else:
             (scratch / bundle.SEQUENCE_GRAPH).write_bytes(sequence_graph(model).SerializeToString())
         (scratch / bundle.WEIGHTS).write_bytes(save(model.state_dict()))
+        if checkpoint.familiarity:
+            arrays = checkpoint.familiarity.to_arrays()
+            (scratch / bundle.FAMILIARITY).write_bytes(safetensors.numpy.save(arrays))
 
         _log.info("Comparing each back end with PyTorch.")
         self_test.save(scratch / bundle.SELF_TEST)

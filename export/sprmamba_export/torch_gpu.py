@@ -32,7 +32,7 @@ def for_inference(backbone: Backbone, half: bool) -> Backbone:
     backbone = copy.deepcopy(backbone).eval()
     backbone.net = fuse(backbone.net, inplace=True)
     dtype = torch.float16 if half else torch.float32
-    backbone.net.to(dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    backbone.net.to(dtype, memory_format=torch.channels_last)
     return backbone
 
 

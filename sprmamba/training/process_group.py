@@ -55,9 +55,16 @@ class ProcessGroup:
             for buffer in module.buffers():
                 distributed.broadcast(buffer, 0)
 
+    @property
+    def has_bfloat16(self) -> bool:
+        """Whether the device has instructions for it."""
+        if self.device.type == "cuda":
+            return torch.cuda.is_bf16_supported(False)
+        return bool(torch.cpu._is_avx512_bf16_supported())
+
     def mixed_precision(self) -> torch.autocast:
         """BF16 on a GPU that has it. It has FP32's range, so the loss needs no scaling."""
-        gpu = self.device.type == "cuda" and torch.cuda.is_bf16_supported(False)
+        gpu = self.device.type == "cuda" and self.has_bfloat16
         return torch.autocast(self.device.type, torch.bfloat16, enabled=gpu)
 
 

@@ -4,6 +4,7 @@ import hashlib
 import math
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,10 @@ from sprmamba_plugins.layout import StepSizes, pack_weights
 from sprmamba_runtime._util.arrays import Floats
 from sprmamba_runtime._util.sealed import damaged, seal, unsealed
 from sprmamba_runtime.bundle.card import ModelCard
+from sprmamba_runtime.bundle.familiarity import Familiarity
 from sprmamba_runtime.errors import SprmError
 
-FORMAT_VERSION = 2  # 2 added the recipe's graphs
+FORMAT_VERSION = 2  # 2 added the recipe's graphs, the debounce and the summary of familiar features
 
 MANIFEST = "manifest.json"
 BACKBONE_GRAPH = "backbone.onnx"
@@ -24,9 +26,10 @@ STEP_GRAPH = "temporal_step.onnx"
 SEQUENCE_GRAPH = "temporal_sequence.onnx"
 WEIGHTS = "temporal.safetensors"
 SELF_TEST = "self_test.safetensors"
+FAMILIARITY = "familiarity.safetensors"
 RECIPE_GRAPHS = {name: f"recipe_{name}.onnx" for name in ("rgb", "bgr", "rgba", "bgra", "nv12")}
 _GRAPHS = (BACKBONE_GRAPH, CPU_BACKBONE_GRAPH, STEP_GRAPH, SEQUENCE_GRAPH, *RECIPE_GRAPHS.values())
-FILES = (*_GRAPHS, WEIGHTS, SELF_TEST)
+FILES = (*_GRAPHS, WEIGHTS, SELF_TEST, FAMILIARITY)
 
 LARGEST_GRAPH_SIDE = 4096  # of a frame that the recipe's graphs take
 
@@ -75,6 +78,8 @@ class Bundle:
             needed += [BACKBONE_GRAPH, bundle.cpu_backbone.name] * bundle.has_backbone
             if bundle.has_recipe_graph:
                 needed += RECIPE_GRAPHS.values()
+            if FAMILIARITY in hashes:
+                needed.append(FAMILIARITY)
             for name in dict.fromkeys(needed):
                 if not (folder / name).is_file():
                     raise damaged(folder, f"{name} is missing")
@@ -93,6 +98,13 @@ class Bundle:
     @property
     def has_recipe_graph(self) -> bool:
         return RECIPE_GRAPHS["rgb"] in self.hashes
+
+    @cached_property
+    def familiarity(self) -> Familiarity | None:
+        """None for a model that stores no summary of its training features."""
+        if FAMILIARITY not in self.hashes:
+            return None
+        return Familiarity.from_arrays(load_file(self.folder / FAMILIARITY))
 
     @property
     def cpu_backbone(self) -> Path:

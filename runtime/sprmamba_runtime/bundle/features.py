@@ -1,9 +1,9 @@
 """Feature vectors: checking one, and reading and writing a .npy file of them."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,6 +34,39 @@ def checked(vector: ArrayLike, size: int) -> Floats:
     return array.astype(np.float32, copy=False)
 
 
+@dataclass(frozen=True)
+class FeatureNote:
+    """What `sprm-run` wrote beside the features that it kept."""
+
+    recipe: Recipe
+    response: list[float]  # of the backbone; see `_response`
+    times_s: list[float]  # of each column
+    cut_short: bool
+
+    def made_by(self, recipe: Recipe, self_test_features: Floats) -> bool:
+        """Whether by this recipe, and the backbone that gives these of the self-test's frames."""
+        return self.recipe == recipe and self._responds(_response(self_test_features))
+
+    def made_like(self, other: "FeatureNote") -> bool:
+        return self.recipe == other.recipe and self._responds(np.array(other.response))
+
+    def _responds(self, response: Floats) -> bool:
+        return bool(np.abs(response - self.response).max() <= 1e-4 * np.abs(response).max())
+
+
+def read_note(path: Path) -> FeatureNote | None:
+    """The note beside a .npy file, if it has one."""
+    note = path.with_name(path.name + NOTE_SUFFIX)
+    if not note.exists():
+        return None
+    with unsealed(note.read_bytes(), FORMAT_VERSION, note) as record:
+        if record["fingerprint"] != fingerprint(path):
+            raise damaged(path, f"it is not the file that {note.name} describes")
+        backbone = record["backbone"]
+        recipe = Recipe.from_json(backbone["recipe"])
+        return FeatureNote(recipe, backbone["response"], record["times_s"], record["cut_short"])
+
+
 class FeatureFile:
     """A .npy array (D, T), read a few columns at a time."""
 
@@ -59,18 +92,17 @@ class FeatureFile:
 
     def samples(self, bundle: Bundle) -> Iterator[tuple[float, Floats]]:
         """Each column and its time. Features that we kept must suit `bundle`'s backbone."""
-        note = self._path.with_name(self._path.name + NOTE_SUFFIX)
-        if not note.exists():
+        note = read_note(self._path)
+        if note is None:
             return ((float(second), vector) for second, vector in enumerate(self.vectors()))
-        with unsealed(note.read_bytes(), FORMAT_VERSION, note) as record:
-            if record["fingerprint"] != fingerprint(self._path):
-                raise damaged(self._path, f"it is not the file that {note.name} describes")
-            if bundle.has_backbone and not _same_backbone(record["backbone"], bundle):
-                raise SprmError(
-                    f"{self._path} was made by another backbone or recipe than this model's; "
-                    "run the model on the video"
-                )
-            return self._timed(record["times_s"], record["cut_short"])
+        if bundle.has_backbone and not note.made_by(
+            bundle.card.recipe, _self_test_features(bundle)
+        ):
+            raise SprmError(
+                f"{self._path} was made by another backbone or recipe than this model's; "
+                "run the model on the video"
+            )
+        return self._timed(note.times_s, note.cut_short)
 
     def _timed(self, times_s: list[float], cut_short: bool) -> Iterator[tuple[float, Floats]]:
         yield from zip(times_s, self.vectors(), strict=True)
@@ -123,7 +155,7 @@ class FeatureWriter:
             "fingerprint": fingerprint(Path(self._file.name)),
             "backbone": {
                 "recipe": asdict(self._bundle.card.recipe),
-                "response": _response(self._bundle).tolist(),
+                "response": _response(_self_test_features(self._bundle)).tolist(),
             },
             "cut_short": cut_short,
             "times_s": self._times_s,
@@ -136,18 +168,16 @@ class FeatureWriter:
         np.lib.format.write_array_header_1_0(self._file, header)
 
 
-def _response(bundle: Bundle) -> Floats:
+def _self_test_features(bundle: Bundle) -> Floats:
+    with safe_open(bundle.folder / SELF_TEST, "numpy") as tensors:
+        features: Floats = tensors.get_tensor("frame_features")
+    return features
+
+
+def _response(self_test_features: Floats) -> Floats:
     """PyTorch's features of the self-test's pictures, in 64 sums.
 
     They tell backbones apart, and unlike a hash they survive a new export or another precision.
     """
-    with safe_open(bundle.folder / SELF_TEST, "numpy") as tensors:
-        features = tensors.get_tensor("frame_features").ravel()
-    return np.array([part.sum() for part in np.array_split(features, 64)], np.float32)
-
-
-def _same_backbone(stored: dict[str, Any], bundle: Bundle) -> bool:
-    response = _response(bundle)
-    return Recipe.from_json(stored["recipe"]) == bundle.card.recipe and bool(
-        np.abs(response - stored["response"]).max() <= 1e-4 * np.abs(response).max()
-    )
+    parts = np.array_split(self_test_features.ravel(), 64)
+    return np.array([part.sum() for part in parts], np.float32)
