@@ -81,17 +81,15 @@ def backbone_frames_per_s(bundle, checkpoint, batch):
 
 
 def pipeline_figures(recognizer):
-    rng, stream, case = (
-        np.random.default_rng(0),
-        recognizer.stream(),
-        recognizer.pipeline.new_case(),
-    )
+    rng = np.random.default_rng(0)
+    stream = recognizer.stream()
     picture = rng.integers(0, 256, (1080, 1920, 3), np.uint8)
     frames = rng.integers(0, 256, (512, 224, 224, 3), np.uint8)
+    batches_s, _ = seconds(lambda: recognizer.push([stream] * len(frames), frames))
     return {
-        "frame_to_phase_ms": latencies_ms(lambda: case.step_frames(frames[:1])),
+        "frame_to_phase_ms": latencies_ms(lambda: recognizer.push([stream], frames[:1])),
         "1080p_picture_to_phase_ms": latencies_ms(lambda: stream.push(picture)),
-        "one_case_frames_per_s": len(frames) / seconds(lambda: case.step_frames(frames))[0],
+        "one_case_frames_per_s": len(frames) / batches_s,
     }
 
 

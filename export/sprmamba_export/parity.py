@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from sprmamba_plugins.driver import has_gpu
 from sprmamba_runtime import backends
-from sprmamba_runtime.backends.protocols import Pipeline
+from sprmamba_runtime.backends.pipeline import Pipeline
 from sprmamba_runtime.backends.self_test import Check
 from sprmamba_runtime.bundle import Bundle
 from sprmamba_runtime.errors import BackendUnavailableError, SprmError
@@ -52,6 +52,7 @@ def check_backends(bundle: Bundle, backend: str | None, *suites: Suite) -> Repor
 
 def format_report(report: Report) -> str:
     rows = [(name, check) for name, checks in report.items() for check in checks]
-    names, texts = max(map(len, report)), max(len(str(check)) for _, check in rows)
+    names = max(map(len, report))
+    texts = max(len(str(check)) for _, check in rows)
     lines = [f"  {n:{names}}  {c!s:{texts}}  {'ok' if c.passed else 'FAILED'}" for n, c in rows]
     return "\n".join(["Compared with PyTorch:", *lines])

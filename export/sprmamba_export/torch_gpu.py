@@ -11,9 +11,9 @@ from sprmamba.checkpoint import Checkpoint
 from sprmamba.model.backbone import Backbone
 from sprmamba_plugins.driver import CudaStream
 from sprmamba_runtime.backends import on_gpu
+from sprmamba_runtime.backends.cuda.encoder import Enqueue
 from sprmamba_runtime.backends.cuda.onnx_provider import cuda_sequence
-from sprmamba_runtime.backends.cuda.step import CudaStep
-from sprmamba_runtime.backends.protocols import Enqueue
+from sprmamba_runtime.backends.cuda.pipeline import KernelStep
 from sprmamba_runtime.bundle import Bundle
 from sprmamba_runtime.recognizer import Recognizer
 
@@ -22,9 +22,9 @@ def open_torch_recognizer(bundle: Bundle, checkpoint: Checkpoint) -> Recognizer:
     """The bundle at its own precision, with the backbone of its checkpoint."""
     backbone = checkpoint.backbone_of(bundle)
     load = on_gpu(
-        lambda bundle, queue: TorchGpuEncoder(backbone, bundle, queue), CudaStep, cuda_sequence
+        lambda bundle, stream: TorchGpuEncoder(backbone, bundle, stream), KernelStep, cuda_sequence
     )
-    return Recognizer(bundle, "torch", load(bundle, True), backbone=True)
+    return Recognizer("torch", load(bundle, True))
 
 
 def for_inference(backbone: Backbone, half: bool) -> Backbone:
@@ -45,10 +45,11 @@ def device_tensor(address: int, shape: tuple[int, ...], typestr: str) -> Tensor:
 class TorchGpuEncoder:
     capturable = False  # it replays a graph of PyTorch's, which owns the memory of the activations
 
-    def __init__(self, backbone: Backbone, bundle: Bundle, queue: CudaStream) -> None:
+    def __init__(self, backbone: Backbone, bundle: Bundle, stream: CudaStream) -> None:
         self._backbone = for_inference(backbone, bundle.precision == "fp16").cuda()
-        self._stream = torch.cuda.ExternalStream(queue.handle)  # type: ignore[no-untyped-call]
-        self._side, self._size = bundle.card.recipe.size, bundle.sizes.feature_size
+        self._stream = torch.cuda.ExternalStream(stream.handle)  # type: ignore[no-untyped-call]
+        self._side = bundle.card.recipe.size
+        self._size = bundle.sizes.feature_size
         torch.cuda.synchronize()
 
     @torch.no_grad()

@@ -4,14 +4,12 @@ import logging
 from pathlib import Path
 
 import numpy as np
-from safetensors.torch import load_file
 
-from sprmamba.checkpoint import Checkpoint, load_weights
-from sprmamba.model import Settings, TemporalModel
-from sprmamba_export.reference import TorchEncoder, reference_probabilities
+from sprmamba.checkpoint import Checkpoint
+from sprmamba_export.reference import TorchEncoder, reference_probabilities, temporal_model_of
 from sprmamba_runtime._util.arrays import Floats
 from sprmamba_runtime._util.progress import progress
-from sprmamba_runtime.backends.protocols import Encoder, Pipeline
+from sprmamba_runtime.backends.pipeline import Encoder, Pipeline
 from sprmamba_runtime.backends.self_test import (
     Check,
     check_end_to_end,
@@ -20,7 +18,7 @@ from sprmamba_runtime.backends.self_test import (
     offline,
     stepped,
 )
-from sprmamba_runtime.bundle import WEIGHTS, Bundle
+from sprmamba_runtime.bundle import Bundle
 from sprmamba_runtime.video.reader import Video
 
 _log = logging.getLogger(__name__)
@@ -34,9 +32,10 @@ class VideoSuite:
     ) -> None:
         bundle.require_backbone()
         bundle.check_context(context)
-        self._path, self._recipe, self._context = path, bundle.card.recipe, context
-        self._model = TemporalModel(Settings(**bundle.settings)).eval()
-        load_weights(self._model, load_file(bundle.folder / WEIGHTS), bundle.folder)
+        self._path = path
+        self._recipe = bundle.card.recipe
+        self._context = context
+        self._model = temporal_model_of(bundle)
         self._expected = None
         if checkpoint_path is None:
             _log.info(
@@ -46,7 +45,9 @@ class VideoSuite:
             backbone = Checkpoint.load(checkpoint_path).backbone_of(bundle)
             self._expected = self._encode(TorchEncoder(backbone), 1)
         # Measured once, on the first and so the fastest back end.
-        self.live_agreement = "This model is causal: live and offline are the same." * bundle.causal
+        self.live_agreement = ""
+        if bundle.causal:
+            self.live_agreement = "This model is causal: live and offline are the same."
 
     def __call__(self, bundle: Bundle, pipeline: Pipeline) -> list[Check]:
         features = self._encode(pipeline, pipeline.batch)

@@ -139,11 +139,10 @@ class HostDeviceBuffer(DeviceBuffer):
         _release_with(block, "cuMemFreeHost", self.host_address)  # views of `host` keep it alive
         self.host = np.ctypeslib.as_array(block).view(dtype).reshape(shape)
         self.host[...] = 0
-        self.row_bytes = self.size_bytes // shape[0]
 
-    def row(self, index: int) -> int:
-        """The device address of `host[index]`'s twin."""
-        return self.address + index * self.row_bytes
+    def bytes_of(self, rows: int | None) -> int:
+        """The size of so many rows, or of all."""
+        return int(self.host[:rows].nbytes)
 
 
 class CudaStream:
@@ -172,13 +171,18 @@ class CudaStream:
         return memory
 
     def upload(self, buffer: HostDeviceBuffer, rows: int | None = None) -> None:
-        size = buffer.size_bytes if rows is None else rows * buffer.row_bytes
+        size = buffer.bytes_of(rows)
         call("cuMemcpyHtoDAsync", buffer.address, buffer.host_address, size, self.handle)
 
-    def download(self, buffer: HostDeviceBuffer) -> None:
-        call(
-            "cuMemcpyDtoHAsync", buffer.host_address, buffer.address, buffer.size_bytes, self.handle
-        )
+    def download(self, buffer: HostDeviceBuffer, rows: int | None = None) -> None:
+        size = buffer.bytes_of(rows)
+        call("cuMemcpyDtoHAsync", buffer.host_address, buffer.address, size, self.handle)
+
+    def fetch(self, buffer: HostDeviceBuffer, rows: int | None = None) -> np.ndarray[Any, Any]:
+        """A copy of the first rows, once the work so far is done."""
+        self.download(buffer, rows)
+        self.wait()
+        return buffer.host[:rows].copy()
 
     def copy(self, to: int, source: int, size_bytes: int) -> None:
         call("cuMemcpyDtoDAsync", to, source, size_bytes, self.handle)

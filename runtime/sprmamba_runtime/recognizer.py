@@ -1,8 +1,9 @@
 """The Python API: a loaded model, and the streams that it makes."""
 
 import logging
+import math
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,11 +15,11 @@ from numpy.typing import ArrayLike
 from sprmamba_runtime import backends
 from sprmamba_runtime._util.arrays import Floats, Pixels
 from sprmamba_runtime._util.defaults import DEFAULT_CONTEXT
-from sprmamba_runtime.backends.cuda.device_frames import to_host
-from sprmamba_runtime.backends.protocols import Case, Pipeline, Sequence
+from sprmamba_runtime.backends.pipeline import Frames, Pipeline, SequenceModel, Step
 from sprmamba_runtime.bundle import Bundle
 from sprmamba_runtime.bundle.features import FeatureFile, checked
 from sprmamba_runtime.errors import SprmError, TruncatedVideoError
+from sprmamba_runtime.video.capture import CapturedFrame
 
 if TYPE_CHECKING:  # FFmpeg is loaded only for video files
     from sprmamba_runtime.video.reader import Frame, Video
@@ -28,8 +29,8 @@ _log = logging.getLogger(__name__)
 Mode = Literal["offline", "live"]
 Progress = Callable[[int, int | None], object]  # samples read, and the number in the file's header
 Keep = Callable[[float, Floats], object]  # a sample's time and features
-Chunks = Generator[tuple[list[float], Floats], None, None]
-Rows = Iterator[tuple[float, Floats]]
+Chunks = Generator[tuple[list[float], Any], None, None]  # times, with frames or with features
+Predictions = Generator[tuple[float, "Prediction"], None, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +45,19 @@ class Prediction:
         return cls(labels[best], float(probabilities[best]), probabilities)
 
 
+@dataclass(frozen=True, eq=False)
+class Result:
+    """What came of one frame. If its features are unusable, the stream was not advanced."""
+
+    features: Floats
+    probabilities: Floats  # NaN in that case
+
+
 @dataclass(frozen=True)
 class Run(Iterator[tuple[float, Prediction]]):
     """Each sample's time and prediction."""
 
-    _results: Generator[tuple[float, Prediction], None, None]
+    _results: Predictions
     starts_s: list[float]  # of the parts read so far, on the clock of the case
     lacks_timestamps: bool  # whether the times rest on a frame rate
     warnings: list[str]  # about the parts read so far
@@ -60,19 +69,13 @@ class Run(Iterator[tuple[float, Prediction]]):
         self._results.close()
 
 
-def _rows(expected: int | None, chunks: Chunks, progress: Progress) -> Rows:
+def _counted(chunks: Chunks, expected: int | None, progress: Progress) -> Chunks:
     done = 0
     with closing(chunks):
         for times, values in chunks:
-            progress(done := done + len(times), expected)
-            yield from zip(times, values, strict=True)
-
-
-def _kept(rows: Rows, keep: Keep | None) -> Rows:
-    for time_s, vector in rows:
-        if keep:
-            keep(time_s, vector)
-        yield time_s, vector
+            done += len(times)
+            progress(done, expected)
+            yield times, values
 
 
 def holds_features(path: Path) -> bool:
@@ -82,14 +85,16 @@ def holds_features(path: Path) -> bool:
 class Recognizer:
     """A loaded model. Threads may share it; each stream belongs to one thread at a time."""
 
-    def __init__(self, bundle: Bundle, backend: str, pipeline: Pipeline, backbone: bool) -> None:
-        self.bundle, self.backend, self.pipeline = bundle, backend, pipeline
-        self.labels, self._backbone = bundle.card.labels, backbone
+    def __init__(self, backend: str, pipeline: Pipeline) -> None:
+        self.backend = backend
+        self.pipeline = pipeline
+        self.bundle = pipeline.bundle
+        self.labels = self.bundle.card.labels
 
     @classmethod
     def open(
         cls,
-        folder: str | os.PathLike[str] | None = None,
+        folder: str | os.PathLike[str] | Bundle | None = None,
         backend: str = "auto",
         *,
         features_only: bool = False,
@@ -100,9 +105,9 @@ class Recognizer:
         """
         if backend != "auto":
             backends.check_available(backend)
-        bundle = Bundle.open(folder)
+        bundle = folder if isinstance(folder, Bundle) else Bundle.open(folder)
         backbone = bundle.has_backbone and not features_only
-        recognizer = cls(bundle, *backends.load(bundle, backend, backbone), backbone)
+        recognizer = cls(*backends.load(bundle, backend, backbone))
         if bundle.card.caveat:
             _log.warning(bundle.card.caveat)
         return recognizer
@@ -110,7 +115,28 @@ class Recognizer:
     def stream(self, context: int = DEFAULT_CONTEXT) -> "Stream":
         """Start a case. A model that is not causal sees the latest `context` frames."""
         self.bundle.check_context(context)
-        return Stream(self, self.pipeline.new_case(context))
+        return Stream(self, self.pipeline.new_stream(context))
+
+    def prepare(self, frame: CapturedFrame) -> Pixels:
+        """The host's share of the preprocessing. Any thread may do it, ahead of `push`."""
+        return self.bundle.card.recipe.apply(frame.rgb())
+
+    def push(self, streams: Sequence["Stream"], frames: Frames) -> list[Result]:
+        """Advance each stream by its prepared frame. Every picture takes this path.
+
+        A stream that is named several times takes its frames in order.
+        """
+        self.require_backbone()
+        features, probabilities = self.pipeline.push([stream.step for stream in streams], frames)
+        return [Result(*pair) for pair in zip(features, probabilities, strict=True)]
+
+    def prediction(self, result: Result) -> Prediction:
+        """Raises if the frame gave none."""
+        prediction = Prediction.of(self.labels, result.probabilities)
+        if math.isnan(prediction.confidence):
+            checked(result.features, len(result.features))
+            raise SprmError("the model computed NaN; check it with `sprm-export verify`")
+        return prediction
 
     def frames(
         self, path: str | os.PathLike[str], input_fps: float | None = None
@@ -140,36 +166,33 @@ class Recognizer:
         if mode not in ("offline", "live"):
             raise SprmError(f"the mode is {mode!r}; it must be offline or live")
         self.bundle.check_context(context)
-        path, later = Path(path), [Path(part) for part in later_parts]
-        if later and (features := next(filter(holds_features, [path, *later]), None)):
-            raise SprmError(f"{features} holds features, and only videos can be joined")
+        parts = [Path(part) for part in (path, *later_parts)]
+        of_features = [part for part in parts if holds_features(part)]
+        if of_features and len(parts) > 1:
+            raise SprmError(f"{of_features[0]} holds features, and only videos can be joined")
         sequence = self.pipeline.sequence if mode == "offline" else None
-        case = None if sequence else self.pipeline.new_case(context)
-        # Frames go straight to probabilities where that is all, so features stay on a GPU.
-        direct = None if keep_features or holds_features(path) else case
-        if holds_features(path):
-            file = FeatureFile(path, self.bundle.sizes.feature_size)
+        if of_features:
+            file = FeatureFile(parts[0], self.bundle.sizes.feature_size)
             if sequence:
-                self.bundle.check_length(file.length, path)
-            chunks = (([time_s], vector[None]) for time_s, vector in file.samples(self.bundle))
-            rows, starts_s, lacks_timestamps = _rows(file.length, chunks, progress), [0.0], False
-            warnings = []
+                self.bundle.check_length(file.length, parts[0])
+            chunks: Chunks = (([time_s], [vector]) for time_s, vector in file.samples(self.bundle))
+            chunks = _counted(chunks, file.length, progress)
         else:
-            self._require_backbone()
-            video = self._open_video(path, input_fps, later, keyframes_s)
-            take = direct.step_frames if direct else self.pipeline.encode
-            chunks = ((times, take(frames)) for times, frames in video.batches(self.pipeline.batch))
-            rows = _rows(video.expected_samples, chunks, progress)
-            if not direct:
-                rows = ((time_s, checked(vector, len(vector))) for time_s, vector in rows)
-            starts_s, lacks_timestamps = video.starts_s, video.lacks_timestamps
-            warnings = video.warnings
+            self.require_backbone()
+            video = self._open_video(parts[0], input_fps, parts[1:], keyframes_s)
+            chunks = _counted(video.batches(self.pipeline.batch), video.expected_samples, progress)
         if sequence:
-            rows = self._in_one_pass(sequence, _kept(rows, keep_features), path)
-        elif case and not direct:
-            rows = ((time_s, case.step(vector)) for time_s, vector in _kept(rows, keep_features))
-        results = ((time_s, self._prediction(probabilities)) for time_s, probabilities in rows)
-        return Run(results, starts_s, lacks_timestamps, warnings)
+            results = self._in_one_pass(sequence, chunks, parts[0], keep_features)
+        else:
+            results = self._streamed(self.stream(context), chunks, parts[0], keep_features)
+        if of_features:
+            return Run(results, [0.0], False, [])
+        return Run(results, video.starts_s, video.lacks_timestamps, video.warnings)
+
+    def require_backbone(self) -> None:
+        self.bundle.require_backbone()
+        if self.pipeline.encoder is None:
+            raise SprmError("this model was opened with features_only, so it takes no frames")
 
     def _open_video(
         self,
@@ -180,48 +203,69 @@ class Recognizer:
     ) -> "Video":
         from sprmamba_runtime.video.reader import Video
 
-        recipe, nvdec = self.bundle.card.recipe, self.pipeline.on_gpu
-        return Video(path, input_fps, recipe, nvdec, list(later_parts), keyframes_s)
+        recipe = self.bundle.card.recipe
+        return Video(path, input_fps, recipe, self.pipeline.on_gpu, list(later_parts), keyframes_s)
 
-    def _in_one_pass(self, sequence: Sequence, rows: Rows, path: Path) -> Rows:
-        times, features, truncated = [], [], None
+    def _streamed(
+        self, stream: "Stream", chunks: Chunks, path: Path, keep: Keep | None
+    ) -> Predictions:
+        for times, values in chunks:
+            if holds_features(path):
+                results = [Result(vector, stream.step(vector)) for vector in values]
+            else:
+                results = self.push([stream] * len(times), values)
+            for time_s, result in zip(times, results, strict=True):
+                prediction = self.prediction(result)
+                if keep:
+                    keep(time_s, result.features)
+                yield time_s, prediction
+
+    def _in_one_pass(
+        self, model: SequenceModel, chunks: Chunks, path: Path, keep: Keep | None
+    ) -> Predictions:
+        all_times: list[float] = []
+        features = []
+        truncated = None
         try:
-            for time_s, vector in rows:
-                times.append(time_s)
-                features.append(vector)
-                self.bundle.check_length(len(times), path)
+            for times, values in chunks:
+                vectors = values if holds_features(path) else self.pipeline.encode(values)
+                for time_s, vector in zip(times, vectors, strict=True):
+                    all_times.append(time_s)
+                    features.append(checked(vector, len(vector)))
+                    if keep:
+                        keep(time_s, vector)
+                self.bundle.check_length(len(features), path)
         except TruncatedVideoError as error:
             truncated = error
-        whole, features = np.stack(features), []
-        yield from zip(times, sequence.run(whole), strict=True)
+        whole = np.stack(features)
+        features.clear()
+        for time_s, probabilities in zip(all_times, model.run(whole), strict=True):
+            yield time_s, Prediction.of(self.labels, probabilities)
         if truncated:
             raise truncated
 
-    def _prediction(self, probabilities: Floats) -> Prediction:
-        return Prediction.of(self.labels, probabilities)
 
-    def _require_backbone(self) -> None:
-        self.bundle.require_backbone()
-        if not self._backbone:
-            raise SprmError("this model was opened with features_only, so it takes no frames")
-
-
+@dataclass(frozen=True, eq=False)
 class Stream:
     """One case. Give it one frame per second, in order."""
 
-    def __init__(self, recognizer: Recognizer, case: Case) -> None:
-        self._recognizer, self._case = recognizer, case
+    recognizer: Recognizer
+    step: Step  # the back end's, which checks nothing
 
-    def push(self, rgb: Pixels | Any) -> Prediction:
-        """A full-size, upright RGB picture, uint8 (H, W, 3): a NumPy array, or one on a GPU."""
-        model = self._recognizer
-        model._require_backbone()
-        if interface := getattr(rgb, "__cuda_array_interface__", None):
-            rgb = to_host(interface)
-        frame = model.bundle.card.recipe.apply(rgb)
-        return model._prediction(self._case.step_frames(frame[None])[0])
+    def push(
+        self,
+        frame: Any,
+        pixel_format: str = "rgb",
+        *,
+        matrix: str | None = None,
+        color_range: str | None = None,
+    ) -> Prediction:
+        """A full-size, upright uint8 picture, on the host or on a GPU."""
+        prepared = self.recognizer.prepare(CapturedFrame(frame, pixel_format, matrix, color_range))
+        (result,) = self.recognizer.push([self], [prepared])
+        return self.recognizer.prediction(result)
 
     def push_features(self, vector: ArrayLike) -> Prediction:
         """A frame's features (D,). A refused vector leaves the stream as it was."""
-        model = self._recognizer
-        return model._prediction(self._case.step(checked(vector, model.bundle.sizes.feature_size)))
+        features = checked(vector, self.recognizer.bundle.sizes.feature_size)
+        return self.recognizer.prediction(Result(features, self.step(features)))

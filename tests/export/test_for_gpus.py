@@ -19,7 +19,7 @@ from sprmamba_export.torch_gpu import for_inference
 from sprmamba_runtime import SprmError
 from sprmamba_runtime.backends.graph_bytes import without_functions
 from sprmamba_runtime.backends.self_test import SelfTest, check_end_to_end, check_features
-from sprmamba_runtime.backends.trt.engines import engine_entry
+from sprmamba_runtime.backends.trt.builder import engine_entry
 from sprmamba_runtime.bundle import BACKBONE_GRAPH, SELF_TEST, STEP_GRAPH, Bundle
 from sprmamba_runtime.video.recipe import Recipe
 from tests.rtx import engine_size

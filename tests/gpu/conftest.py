@@ -1,10 +1,8 @@
-"""Tests that need a GPU. They download nothing and use no video library."""
-
-from importlib.util import find_spec
+"""Tests of the GPU code. They download nothing and use no video library."""
 
 import pytest
 
-from sprmamba_plugins.driver import gpu
+from sprmamba_plugins.driver import gpu, has_gpu
 from sprmamba_plugins.host_build import KernelUnavailableError
 
 
@@ -36,18 +34,14 @@ def full_bundle(request, full_checkpoint, tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="session", params=["torch", "cuda", "tensorrt", "tensorrt-scan"])
-def open_recognizer(request, device):
-    """Only a back end whose package is absent is skipped. One that is broken fails."""
-    from sprmamba_export.torch_gpu import open_torch_recognizer
-    from sprmamba_runtime import Recognizer
-    from sprmamba_runtime.backends.cpu.session import import_onnxruntime
-    from sprmamba_runtime.bundle import Bundle
+@pytest.fixture(scope="module")
+def any_device():
+    """The GPU, or else the simulated one. A module that can use either names it as `device`."""
+    if has_gpu():
+        yield gpu()
+        return
+    from tests.simulated_gpu import simulated_gpu
+    from tests.simulated_gpu.libraries import stand_in_libraries
 
-    if request.param == "torch":
-        return lambda folder, checkpoint: open_torch_recognizer(Bundle.open(folder), checkpoint)
-    if request.param == "cuda" and import_onnxruntime().get_device() != "GPU":
-        pytest.skip("not installed: onnxruntime-gpu")
-    if request.param.startswith("tensorrt") and not find_spec("tensorrt"):
-        pytest.skip("not installed: tensorrt")
-    return lambda folder, checkpoint: Recognizer.open(folder, request.param)
+    with simulated_gpu() as found, stand_in_libraries():
+        yield found

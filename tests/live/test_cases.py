@@ -3,7 +3,9 @@
 import json
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
+import cv2
 import numpy as np
 import pytest
 
@@ -31,7 +33,12 @@ class Room:
         updates = []
         for second, vector in enumerate(self.features[start:stop]):
             self.at += 1
-            updates += tracker.add(vector, Moment(self.at, stretch, second))
+            moment = Moment(self.at, stretch, second)
+            stream = tracker.stream_at(moment)
+            # The features stand in for pictures, and the backbone passes them on.
+            with patch.object(self.recognizer.pipeline, "encode", np.array):
+                (result,) = self.recognizer.push([stream], [vector])
+            updates += tracker.add(result, moment)
         return updates
 
     def unbroken(self, start, stop, **options):
@@ -139,7 +146,7 @@ def test_a_crash_at_any_point_of_a_write_is_mended(room, rows_cut, journal_extra
 
 
 def test_a_model_with_a_window_resumes_too(tmp_path, monkeypatch):
-    monkeypatch.setattr(Recognizer, "_require_backbone", lambda self: None)  # it is given features
+    monkeypatch.setattr(Recognizer, "require_backbone", lambda self: None)  # it is given features
     room = Room(Recognizer.open(Path(__file__).parents[1] / "stored/v1_released"), tmp_path)
     room.crash_after(20, context=6)
     with room.tracker(context=6) as tracker:
@@ -167,6 +174,24 @@ def test_push_takes_one_frame_a_second(room):
         assert (row.prediction.probabilities == stream.push(draw(number)).probabilities).all()
     lines = Path(updates[0].file).read_text().splitlines()
     assert [json.loads(line)["phase"] for line in lines] == [row.prediction.phase for row in rows]
+
+
+def test_push_takes_the_sharpest_frame_of_the_second_before_if_the_recipe_does(room, monkeypatch):
+    bundle = room.recognizer.bundle
+    card = replace(bundle.card, recipe=replace(bundle.card.recipe, pick="sharpest"))
+    monkeypatch.setattr(room.recognizer, "bundle", replace(bundle, card=card))
+    sharp = {7, 49, 50, 90}
+    frames = [draw(n) if n in sharp else cv2.blur(draw(n), (15, 15)) for n in range(101)]
+    buffer = np.empty_like(frames[0])  # a capture loop writes each frame over the last
+    updates = []
+    with room.tracker() as tracker:
+        for frame in frames:
+            buffer[:] = frame
+            updates += tracker.push(buffer)
+            room.at += 0.04
+    found = [update.prediction.probabilities for update in updates if isinstance(update, Row)]
+    stream = room.recognizer.stream()
+    assert np.array_equal(found, [stream.push(frames[n]).probabilities for n in (0, 7, 49, 50, 90)])
 
 
 def test_overwrite_replaces_a_file_only_once_there_is_a_frame(room):

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from sprmamba_runtime import LiveSession, LiveSettings, Row, SprmError
 from sprmamba_runtime.cli.run import app
-from sprmamba_runtime.live.input import backlog
+from sprmamba_runtime.live.input import connection
 from sprmamba_runtime.live.input.address import is_live, parse_inputs
 from sprmamba_runtime.live.input.connection import Connection
 from tests.clips import steady, write_clip
@@ -152,8 +152,8 @@ def test_a_feed_that_fails_stops_no_other(recognizer, tmp_path, caplog):
 
 def test_a_decoder_that_falls_behind_skips_to_a_keyframe(monkeypatch):
     clock = SimpleNamespace(at=0)
-    monkeypatch.setattr(backlog, "now", lambda: clock.at)
-    waiting, delays, last = backlog.Backlog(), [], -1
+    monkeypatch.setattr(connection, "now", lambda: clock.at)
+    waiting, delays, last = connection.Backlog(), [], -1
     for number in range(5000):
         clock.at = number / 25
         waiting.put(SimpleNamespace(number=number, is_keyframe=number % 25 == 0), due=clock.at)

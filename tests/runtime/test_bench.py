@@ -1,5 +1,8 @@
 import json
 
+import pytest
+
+from sprmamba_runtime.bench.measure import percentiles
 from tests.clips import steady, write_clip
 
 
@@ -16,10 +19,14 @@ def test_every_usable_back_end_is_measured(command, bundle, tmp_path):
         assert own["late_from_s"] == 36
         for parts in own["latency_ms"].values():
             assert set(parts) == {"decode", "preprocess", "backbone", "temporal", "frame_to_phase"}
-            assert all(0 < p["p50"] <= p["p95"] <= p["p99"] <= p["max"] for p in parts.values())
         assert min(own["frames_per_s_by_streams"].values()) > 0
     assert "frame to phase" in done.stdout
     assert "exists" in command("sprm-bench", *arguments, "--json", "b.json").stderr
+
+
+def test_each_percentile_is_reported_under_its_own_name():
+    found = percentiles({"decode": list(range(200, -1, -1))})
+    assert found["decode"] == pytest.approx({"p50": 100, "p95": 190, "p99": 198, "max": 200})
 
 
 def test_a_bad_video_is_refused_before_anything_is_measured(command, bundle, tmp_path):

@@ -76,6 +76,15 @@ def test_pushing_frames_equals_running_the_file(recognizer, tmp_path):
         assert one.confidence == one.probabilities.max()
 
 
+def test_one_call_advances_any_streams_and_hands_back_the_features(recognizer, known):
+    first = recognizer.stream()
+    second = recognizer.stream()
+    results = recognizer.push([first, second] * 4, known.frames[:4].repeat(2, 0))
+    for own in results[::2], results[1::2]:
+        assert np.abs([r.features for r in own] - known.frame_features[:4]).max() < 1e-4
+        assert np.abs([r.probabilities for r in own] - known.frame_probabilities[:4]).max() < 1e-4
+
+
 @pytest.mark.parametrize("dtype", ["<f4", ">f8", "f2"])
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_feature_files_in_any_layout(bundle, known, tmp_path, order, dtype):

@@ -19,7 +19,7 @@ from sprmamba_export.parity import format_report
 from sprmamba_runtime._util.files import check_writable, new_file
 from sprmamba_runtime._util.progress import progress
 from sprmamba_runtime.backends.cpu.session import OnnxEncoder
-from sprmamba_runtime.backends.protocols import Encoder
+from sprmamba_runtime.backends.pipeline import Encoder
 from sprmamba_runtime.bundle.card import ModelCard
 from sprmamba_runtime.recognizer import Recognizer
 from sprmamba_runtime.results.segments import SegmentTable

@@ -15,14 +15,19 @@ def _fields(message: bytes) -> Iterator[tuple[int, bytes]]:
         nonlocal position
         value = shift = 0
         while True:
-            byte, position = message[position], position + 1
-            value, shift = value | (byte & 0x7F) << shift, shift + 7
+            byte = message[position]
+            position += 1
+            value |= (byte & 0x7F) << shift
+            shift += 7
             if byte < 0x80:
                 return value
 
     while position < len(message):
-        start, key, value = position, varint(), varint()  # a model has only varints and strings
-        position += value if key & 7 == 2 else 0
+        start = position
+        key = varint()
+        value = varint()
+        if key & 7 == 2:  # a model has only varints, and strings, which start with their length
+            position += value
         yield key >> 3, message[start:position]
 
 

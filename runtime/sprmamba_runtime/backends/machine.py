@@ -2,7 +2,9 @@
 
 import platform
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
+from platform import python_version
 
 from sprmamba_plugins.driver import gpu
 from sprmamba_plugins.host import usable_instruction_sets
@@ -16,9 +18,7 @@ from sprmamba_runtime.errors import BackendUnavailableError
 
 _FACTS: dict[str, Callable[[], str]] = {
     "sprmamba": lambda: __version__,
-    "System": lambda: (
-        f"{platform.system()} {platform.machine()}, Python {platform.python_version()}"
-    ),
+    "System": lambda: f"{platform.system()} {platform.machine()}, Python {python_version()}",
     "CPU": lambda: f"{processor_name()}, {usable_cores()} cores",
     "CPU kernel": lambda: usable_instruction_sets()[-1],
     "Driver": lambda: f"for CUDA {gpu().cuda_version}",
@@ -26,16 +26,16 @@ _FACTS: dict[str, Callable[[], str]] = {
     "cuda-bindings": lambda: version("cuda-bindings"),
     "NVRTC": nvrtc_version,
     "TensorRT": lambda: import_tensorrt().__version__,
-    "ONNX Runtime": lambda: f"{(m := import_onnxruntime()).__version__} ({m.get_device()})",
+    "ONNX Runtime": lambda: (
+        f"{import_onnxruntime().__version__} ({import_onnxruntime().get_device()})"
+    ),
     "PyAV": lambda: version("av"),
 }
 
 
 def facts() -> dict[str, str | None]:
-    found: dict[str, str | None] = {}
+    found: dict[str, str | None] = dict.fromkeys(_FACTS)
     for title, fact in _FACTS.items():
-        try:
+        with suppress(BackendUnavailableError, KernelUnavailableError, PackageNotFoundError):
             found[title] = fact()
-        except (BackendUnavailableError, KernelUnavailableError, PackageNotFoundError):
-            found[title] = None
     return found

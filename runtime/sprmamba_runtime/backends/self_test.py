@@ -1,20 +1,17 @@
 """Comparing a back end with PyTorch's stored outputs. It needs no PyTorch."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from safetensors.numpy import load_file, save
 
 from sprmamba_runtime._util.arrays import Floats, Pixels
 from sprmamba_runtime._util.defaults import DEFAULT_CONTEXT
+from sprmamba_runtime.backends.pipeline import Pipeline
 from sprmamba_runtime.bundle import Bundle
 from sprmamba_runtime.errors import SprmError
-
-if TYPE_CHECKING:
-    from sprmamba_runtime.backends.protocols import Pipeline
 
 LARGEST_ERROR = 1e-4  # of FP32
 LIVE_CONTEXT = 5  # of the stored live outputs
@@ -31,11 +28,9 @@ class Check:
 
     @property
     def passed(self) -> bool:  # False for NaN
-        return (
-            self.value <= LARGEST_ERROR
-            if self.measure == "error"
-            else self.value >= LEAST_SIMILARITY
-        )
+        if self.measure == "error":
+            return self.value <= LARGEST_ERROR
+        return self.value >= LEAST_SIMILARITY
 
     def __str__(self) -> str:
         if self.measure == "error":
@@ -46,14 +41,14 @@ class Check:
 
 
 def stepped(
-    pipeline: "Pipeline", features: Iterable[Floats], context: int = DEFAULT_CONTEXT
+    pipeline: Pipeline, features: Iterable[Floats], context: int = DEFAULT_CONTEXT
 ) -> Floats:
     """The probabilities of a new case, frame by frame."""
-    case = pipeline.new_case(context)
-    return np.stack([case.step(vector) for vector in features])
+    step = pipeline.new_stream(context)
+    return np.stack([step(vector) for vector in features])
 
 
-def offline(pipeline: "Pipeline", features: Floats) -> Floats:
+def offline(pipeline: Pipeline, features: Floats) -> Floats:
     """What should equal PyTorch's whole-video pass."""
     return pipeline.sequence.run(features) if pipeline.sequence else stepped(pipeline, features)
 
@@ -81,9 +76,8 @@ def check_end_to_end(name: str, bundle: Bundle, found: Floats, expected: Floats)
         return [check_temporal(name, found, expected)]
     if bundle.card.training == "untrained":  # its phases flip on near ties
         return []
-    return [
-        Check(name, len(found), "agreement", float(np.mean(found.argmax(1) == expected.argmax(1))))
-    ]
+    agreement = float(np.mean(found.argmax(1) == expected.argmax(1)))
+    return [Check(name, len(found), "agreement", agreement)]
 
 
 @dataclass(frozen=True)
@@ -106,22 +100,20 @@ class SelfTest:
         return cls(**load_file(path))
 
     def save(self, path: Path) -> None:
-        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
-        path.write_bytes(save({name: a for name, a in arrays.items() if a is not None}))
+        path.write_bytes(save({name: a for name, a in vars(self).items() if a is not None}))
 
-    def run(self, bundle: Bundle, pipeline: "Pipeline", backbone: bool = True) -> list[Check]:
+    def run(self, bundle: Bundle, pipeline: Pipeline) -> list[Check]:
         try:
-            checks = [
-                check_temporal("temporal", offline(pipeline, self.features), self.probabilities)
-            ]
+            found = offline(pipeline, self.features)
+            checks = [check_temporal("temporal", found, self.probabilities)]
             if self.live is not None:
                 found = stepped(pipeline, self.features[: len(self.live)], LIVE_CONTEXT)
                 checks.append(check_temporal("live window", found, self.live))
-            return checks + (self._check_frames(bundle, pipeline) if backbone else [])
+            return checks + (self._check_frames(bundle, pipeline) if pipeline.encoder else [])
         except SprmError as error:
             return [Check(f"stopped ({error})", 0, "error", np.nan)]
 
-    def _check_frames(self, bundle: Bundle, pipeline: "Pipeline") -> list[Check]:
+    def _check_frames(self, bundle: Bundle, pipeline: Pipeline) -> list[Check]:
         if self.frames is None or self.frame_features is None or self.frame_probabilities is None:
             return []
         features = pipeline.encode(self.frames)
@@ -131,10 +123,12 @@ class SelfTest:
         if pipeline.sequence:
             paths = {"end to end": pipeline.sequence.run(features)}
         else:
-            case = pipeline.new_case()
-            paths = {"end to end": np.concatenate([case.step_frames(f[None]) for f in self.frames])}
+            stream = pipeline.new_stream()
+            live = [pipeline.push([stream], [frame])[1] for frame in self.frames]
+            paths = {"end to end": np.concatenate(live)}
             if pipeline.batch > 1:  # batches take another path
-                paths["in a batch"] = pipeline.new_case().step_frames(self.frames)
+                streams = [pipeline.new_stream()] * len(self.frames)
+                paths["in a batch"] = pipeline.push(streams, self.frames)[1]
         checks = [check_features("backbone", bundle, features, self.frame_features)]
         for name, found in paths.items():
             checks += check_end_to_end(name, bundle, found, self.frame_probabilities)

@@ -1,6 +1,9 @@
-"""One back end's measurements. Each timed call returns host memory, so a GPU has finished."""
+"""One back end's measurements, in a process of their own so that time and memory are its alone."""
 
+import json
+import logging
 import resource
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
@@ -19,6 +22,7 @@ from sprmamba_runtime.backends.self_test import SelfTest
 from sprmamba_runtime.bundle import SELF_TEST
 from sprmamba_runtime.errors import SprmError, TruncatedVideoError
 from sprmamba_runtime.recognizer import Recognizer, Stream
+from sprmamba_runtime.video.capture import CapturedFrame
 from sprmamba_runtime.video.picture import PictureConverter
 from sprmamba_runtime.video.source import Source
 
@@ -30,45 +34,40 @@ _MOST_SAMPLES = 120  # of a recording
 
 
 def measure(
-    recognizer_of: Callable[[], Recognizer], video: Path | None, frames: int, late_s: int
+    recognizer: Recognizer, video: Path | None, frames: int, late_s: int, gpu_before: int
 ) -> dict[str, Any]:
     """`frames` are timed from the start of a case, and as many from `late_s` seconds into it."""
-    gpu_before = gpu().used_bytes() if has_gpu() else 0
-    recognizer = recognizer_of()
-    bundle, pipeline = recognizer.bundle, recognizer.pipeline
+    bundle = recognizer.bundle
+    pipeline = recognizer.pipeline
     test = SelfTest.load(bundle.folder / SELF_TEST)
-    vectors, context = cycle(test.features), min(DEFAULT_CONTEXT, bundle.longest_context)
+    vectors = cycle(test.features)
+    context = min(DEFAULT_CONTEXT, bundle.longest_context)
     record: dict[str, Any] = {}
     if video:
         record["video_hours_per_hour"] = _recording_rate(recognizer, video)
     if not bundle.causal:  # once its window is full, every second is like the one before
         late_s = min(late_s, context)
-    _latencies(recognizer, recognizer.stream(context), video, vectors, _WARM_UP)
+    _latencies(recognizer.stream(context), video, vectors, _WARM_UP)
     stream = recognizer.stream(context)
-    early = _latencies(recognizer, stream, video, vectors, frames)
+    early = _latencies(stream, video, vectors, frames)
     for _ in progress(range(frames, late_s), None, recognizer.backend, " s of a case"):
         stream.push_features(next(vectors))
-    late = _latencies(recognizer, stream, video, vectors, frames)
+    late = _latencies(stream, video, vectors, frames)
     record |= {
-        "latency_ms": {"start": _percentiles(early), "late": _percentiles(late)},
+        "latency_ms": {"start": percentiles(early), "late": percentiles(late)},
         "late_from_s": max(late_s, frames),
         "peak_host_mb": _peak_host_mb(),
         "gpu_mb": (gpu().used_bytes() - gpu_before) / 1e6 if pipeline.on_gpu else None,
     }
     sizes = (1, 2, 4, 8, 16, 32) if pipeline.on_gpu else (1, 2, 4, 8)
     if test.frames is not None:
-        batches = {n: np.resize(test.frames, (n, *test.frames.shape[1:])) for n in sizes}
-        record["frames_per_s_by_batch"] = {
-            n: n * _rate(pipeline.encode, batch) for n, batch in batches.items()
-        }
-    record["frames_per_s_by_streams"] = {
-        n: n * _stream_rate(recognizer, n, test, stream) for n in sizes
-    }
+        record["frames_per_s_by_batch"] = {n: _rate(recognizer, [stream] * n, test) for n in sizes}
+    # A window costs more as it fills, so the one that is full stands for each.
+    streams = [recognizer.stream() if bundle.causal else stream for _ in range(max(sizes))]
+    record["frames_per_s_by_streams"] = {n: _rate(recognizer, streams[:n], test) for n in sizes}
     checks = test.run(bundle, pipeline)
-    record["self_test"] = {
-        "passed": all(c.passed for c in checks),
-        "checks": list(map(str, checks)),
-    }
+    passed = all(check.passed for check in checks)
+    record["self_test"] = {"passed": passed, "checks": list(map(str, checks))}
     return record
 
 
@@ -80,20 +79,15 @@ def _peak_host_mb() -> float:
 
 
 def _recording_rate(recognizer: Recognizer, video: Path) -> float:
-    start, samples = time.perf_counter(), 0
+    start = time.perf_counter()
+    samples = 0
     with suppress(TruncatedVideoError):
         for _ in islice(recognizer.run(video, mode="live"), _MOST_SAMPLES):
             samples += 1
     return samples / (time.perf_counter() - start)
 
 
-def _latencies(
-    recognizer: Recognizer,
-    stream: Stream,
-    video: Path | None,
-    vectors: Iterator[Floats],
-    count: int,
-) -> Timings:
+def _latencies(stream: Stream, video: Path | None, vectors: Iterator[Floats], n: int) -> Timings:
     """Frames take turns: one goes through the parts, and the next through `push` as a whole."""
     timings: Timings = {}
 
@@ -104,18 +98,18 @@ def _latencies(
         return result
 
     if video is None:
-        for vector in islice(vectors, count):
+        for vector in islice(vectors, n):
             timed("temporal", stream.push_features, vector)
         return timings
     pictures = _pictures(video)
     next(pictures)  # opening is not part of a frame's time
-    for number in range(count):
+    for number in range(n):
         rgb = timed("decode", next, pictures)
         if number % 2:
             timed("frame_to_phase", stream.push, rgb)
         else:
-            frame = timed("preprocess", recognizer.bundle.card.recipe.apply, rgb)
-            features = timed("backbone", recognizer.pipeline.encode, frame[None])
+            frame = timed("preprocess", stream.recognizer.prepare, CapturedFrame(rgb))
+            features = timed("backbone", stream.recognizer.pipeline.encode, [frame])
             timed("temporal", stream.push_features, features[0])
     return timings
 
@@ -123,7 +117,8 @@ def _latencies(
 def _pictures(video: Path) -> Iterator[Pixels]:
     """Every frame, over and over, decoded as a live feed is: none ahead of time."""
     while True:
-        converter, found = PictureConverter(), False
+        converter = PictureConverter()
+        found = False
         with closing(Source(video, None)) as source:
             source.decoder.thread_type = av.codec.context.ThreadType.SLICE
             for packet in chain(source.packets(), [None]):
@@ -135,34 +130,49 @@ def _pictures(video: Path) -> Iterator[Pixels]:
             raise SprmError(f"no frame of {video} can be decoded")
 
 
-def _percentiles(timings: Timings) -> dict[str, dict[str, float]]:
+def percentiles(timings: Timings) -> dict[str, dict[str, float]]:
+    ranks = {"p50": 50, "p95": 95, "p99": 99, "max": 100}
     return {
-        part: dict(
-            zip(("p50", "p95", "p99", "max"), np.percentile(ms, [50, 95, 99, 100]), strict=True)
-        )
+        part: {name: float(np.percentile(ms, rank)) for name, rank in ranks.items()}
         for part, ms in timings.items()
     }
 
 
-def _rate(call: Callable[[T], object], argument: T) -> float:
-    """Calls a second."""
-    call(argument)
-    start, calls = time.perf_counter(), 0
+def _rate(recognizer: Recognizer, streams: list[Stream], test: SelfTest) -> float:
+    """Frames a second, in calls that advance each of `streams`."""
+
+    def serve() -> None:
+        if test.frames is None:
+            for stream, vector in zip(streams, test.features, strict=False):
+                stream.push_features(vector)
+        else:
+            recognizer.push(streams, list(islice(cycle(test.frames), len(streams))))
+
+    serve()
+    start = time.perf_counter()
+    calls = 0
     while calls < 2 or time.perf_counter() - start < 0.5:
-        call(argument)
+        serve()
         calls += 1
-    return calls / (time.perf_counter() - start)
+    return calls * len(streams) / (time.perf_counter() - start)
 
 
-def _stream_rate(recognizer: Recognizer, count: int, test: SelfTest, full: Stream) -> float:
-    """Rounds a second, as live feeds are served: one batch, then a step of each stream."""
-    # A window costs more as it fills, so the one that is full stands for each.
-    streams = [recognizer.stream() if recognizer.bundle.causal else full for _ in range(count)]
+def work(task: str, folder: str, backend: str, video: str, frames: str, late_s: str) -> object:
+    gpu_before = gpu().used_bytes() if task == "measure" and has_gpu() else 0
+    recognizer = Recognizer.open(folder, backend)
+    if task == "measure":
+        path = Path(video) if video else None
+        return measure(recognizer, path, int(frames), int(late_s), gpu_before)
+    if video:
+        return next(recognizer.run(video, mode="live"))[0]
+    size = recognizer.bundle.sizes.feature_size
+    return recognizer.stream(1).push_features(np.zeros(size)).confidence
 
-    def serve(frames: Pixels | None) -> None:
-        features = test.features if frames is None else recognizer.pipeline.encode(frames)
-        for stream, vector in zip(streams, features, strict=False):
-            stream.push_features(vector)
 
-    frames = test.frames
-    return _rate(serve, None if frames is None else np.resize(frames, (count, *frames.shape[1:])))
+if __name__ == "__main__":
+    logging.disable(logging.WARNING)
+    try:
+        answer = {"result": work(*sys.argv[1:])}
+    except SprmError as error:
+        answer = {"error": str(error)}
+    print(json.dumps(answer), flush=True)  # noqa: T201

@@ -10,16 +10,20 @@ import time
 from pathlib import Path
 from typing import Any
 
+import av
+import cv2
+import numpy as np
+
 from sprmamba_runtime import backends
 from sprmamba_runtime.backends.machine import facts
-from sprmamba_runtime.bench import clip
 from sprmamba_runtime.bundle import Bundle
-from sprmamba_runtime.errors import BackendUnavailableError, SprmError
+from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.video.source import stated_fps
 
 _log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+_CLIP = "a drawn 1080p25 H.264 clip with a keyframe every 30 frames"
 
 
 def run_suite(
@@ -29,30 +33,23 @@ def run_suite(
     if video:
         bundle.require_backbone()
         stated_fps(video)
+    described = "--video" if video else _CLIP
     record: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "machine": facts(),
         "model": {"precision": bundle.precision, "settings": bundle.settings},
-        "input": "features"
-        if not bundle.has_backbone
-        else "--video"
-        if video
-        else clip.DESCRIPTION,
+        "input": described if bundle.has_backbone else "features",
         "frames": frames,
         "backends": {},
     }
     with tempfile.TemporaryDirectory() as scratch:
         if bundle.has_backbone and not video:
-            clip.draw_clip(video := Path(scratch, "clip.mp4"))
+            video = Path(scratch, "clip.mp4")
+            draw_clip(video)
         for name in names:
             _log.info("Measuring %s.", name)
-            arguments = [
-                bundle.folder.resolve(),
-                name,
-                video.resolve() if video else "",
-                frames,
-                late_s,
-            ]
+            source = video.resolve() if video else ""
+            arguments = [bundle.folder.resolve(), name, source, frames, late_s]
             try:
                 # The first start may build engines, and the median leaves it out.
                 starts = [_ask(scratch, "start", *arguments)[0] for _ in range(3)]
@@ -63,17 +60,32 @@ def run_suite(
     return record
 
 
+def draw_clip(path: Path) -> None:
+    """Twelve seconds of a drifting red texture between black bars, in place of a recording."""
+    rng = np.random.default_rng(0)
+    texture = sum(
+        cv2.resize(rng.random((size, size), np.float32), (2100, 1400)) * weight
+        for size, weight in ((8, 110), (60, 50), (400, 20))
+    )
+    luma = np.asarray(texture + 30).astype(np.uint8)
+    planes = np.full((1620, 1920), 16, np.uint8)
+    chroma = planes[1080:].reshape(2, 540, 960)
+    chroma[:] = 128
+    chroma[:, :, 120:840] = [[[115]], [[165]]]
+    with av.open(str(path), "w") as file:
+        options = {"preset": "superfast", "g": "30", "sc_threshold": "0"}
+        stream = file.add_stream("h264", 25, options, width=1920, height=1080, pix_fmt="yuv420p")
+        for number in range(12 * 25):
+            planes[:1080, 240:1680] = luma[number:, 2 * number :][:1080, :1440]
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")))
+        file.mux(stream.encode())
+
+
 def _usable(backend: str | None) -> list[str]:
     if backend and backend != "auto":
         backends.check_available(backend)
         return [backend]
-    names = []
-    for name in backends.BACKENDS:
-        try:
-            backends.check_available(name)
-        except BackendUnavailableError:
-            continue
-        names.append(name)
+    names = [name for name, reason in backends.why_unavailable().items() if not reason]
     if not names:
         raise SprmError("no back end is usable; `sprm-run --doctor` gives the remedies")
     return names
@@ -81,7 +93,7 @@ def _usable(backend: str | None) -> list[str]:
 
 def _ask(folder: str, *arguments: object) -> tuple[float, Any]:
     """The seconds until a worker answers, and its result."""
-    command = [sys.executable, "-m", f"{__package__}.worker", *map(str, arguments)]
+    command = [sys.executable, "-m", f"{__package__}.measure", *map(str, arguments)]
     start = time.perf_counter()
     # In an empty folder, so that no file of the user's is imported.
     with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=folder) as worker:
@@ -91,7 +103,8 @@ def _ask(folder: str, *arguments: object) -> tuple[float, Any]:
         worker.stdout.read()
     if line is None:
         raise SprmError(f"its process ended with status {worker.returncode}")
-    if "error" in (answer := json.loads(line)):
+    answer = json.loads(line)
+    if "error" in answer:
         raise SprmError(answer["error"])
     return seconds, answer["result"]
 

@@ -61,34 +61,21 @@ _PARTS = ("decode", "preprocess", "backbone", "temporal", "frame_to_phase")
 
 def report(record: dict[str, Any]) -> str:
     machine = record["machine"]
-    hardware = [machine["CPU"]] + [machine["GPU"]] * (machine["GPU"] is not None)
-    parts = [
-        f"{', '.join(hardware)}. Model: {record['model']['precision']}. Input: {record['input']}."
-    ]
+    hardware = ", ".join(filter(None, [machine["CPU"], machine["GPU"]]))
+    parts = [f"{hardware}. Model: {record['model']['precision']}. Input: {record['input']}."]
     for name, own in record["backends"].items():
         if "error" in own:
             parts.append(f"{name} failed: {own['error']}")
             continue
         early, late = own["latency_ms"].values()
-        heading = (
-            f"{name}, ms",
-            "p50",
-            "p95",
-            "p99",
-            "max",
-            f"from {clock(own['late_from_s'])}: p50",
-            "p95",
-            "p99",
-            "max",
-        )
-        rows = [
-            (p.replace("_", " "), *early[p].values(), *late[p].values())
-            for p in _PARTS
-            if p in early
-        ]
+        later = f"from {clock(own['late_from_s'])}: p50"
+        heading = f"{name}, ms", "p50", "p95", "p99", "max", later, "p95", "p99", "max"
+        timed = [part for part in _PARTS if part in early]
+        rows = [(p.replace("_", " "), *early[p].values(), *late[p].values()) for p in timed]
         lines = [table([heading, *rows])]
         for key in ("batch", "streams"):
-            if rates := own.get(f"frames_per_s_by_{key}"):
+            rates = own.get(f"frames_per_s_by_{key}")
+            if rates:
                 figures = ", ".join(f"{n}: {rate:.0f}" for n, rate in rates.items())
                 lines.append(f"Frames a second, by {key}: {figures}.")
         if "video_hours_per_hour" in own:

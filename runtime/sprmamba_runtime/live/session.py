@@ -1,13 +1,12 @@
 """Several live feeds on one loaded model."""
 
 import logging
+import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
-
-import numpy as np
 
 from sprmamba_runtime._util.files import check_not_an_input
 from sprmamba_runtime.errors import SprmError
@@ -64,7 +63,8 @@ class LiveSession:
         settings: LiveSettings | None = None,
         names: Sequence[str] | None = None,
     ) -> None:
-        self.recognizer, self.settings = recognizer, settings or LiveSettings()
+        self.recognizer = recognizer
+        self.settings = settings or LiveSettings()
         several = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
         addresses = check_inputs([os.fspath(text) for text in several], self.settings, names)
         self._wakes: SimpleQueue[None] = SimpleQueue()  # safe even in a signal handler
@@ -74,7 +74,7 @@ class LiveSession:
         try:
             for address in addresses:
                 tracker = Tracker(recognizer, self.settings, address.name, source=address.identity)
-                feed = Feed(address, recognizer.bundle.card.recipe, self.settings, self._wake)
+                feed = Feed(address, recognizer, self.settings, self._wake)
                 self._channels[address.name] = _Channel(address, feed, tracker)
         except BaseException:
             self._close(cleanly=False)
@@ -126,11 +126,14 @@ class LiveSession:
         updates: list[Update] = []
         taken: list[tuple[Tracker, Sample]] = []
         for channel in list(self._open):
-            feed, tracker, cut_at = channel.feed, channel.tracker, channel.cut_at
+            feed = channel.feed
+            tracker = channel.tracker
+            cut_at = channel.cut_at
             if cut_at > channel.cut_done_at:
                 updates += tracker.new_case()
                 channel.cut_done_at = cut_at
-            ended, problem = feed.ended, feed.problem  # read first, so that no last sample is lost
+            ended = feed.ended  # read first, so that no last sample is lost
+            problem = feed.problem
             sample = feed.take()
             if sample and self._is_current(sample, cut_at):
                 taken.append((tracker, sample))
@@ -138,17 +141,18 @@ class LiveSession:
                     self._wake()
             elif ended:
                 updates += self._retire(channel, feed.failure)
-            elif now() - tracker.last_at > (self.settings.give_up_s or np.inf):
+            elif now() - tracker.last_at > (self.settings.give_up_s or math.inf):
                 silence = f"no signal for {self.settings.give_up_s:g} s ({problem or NO_FRAMES})"
                 updates += self._retire(channel, SprmError(silence))
             else:
                 updates += tracker.idle(problem)
-        pipeline = self.recognizer.pipeline
-        for start in range(0, len(taken), pipeline.batch):
-            batch = taken[start : start + pipeline.batch]
-            features = pipeline.encode(np.stack([sample.prepared for _, sample in batch]))
-            for (tracker, sample), vector in zip(batch, features, strict=True):
-                updates += tracker.add(vector, sample.picture.moment, sample.picture.rgb)
+        batch = self.recognizer.pipeline.batch  # on a CPU, no feed's row waits for a later feed's
+        for start in range(0, len(taken), batch):
+            part = taken[start : start + batch]
+            streams = [tracker.stream_at(sample.picture.moment) for tracker, sample in part]
+            results = self.recognizer.push(streams, [sample.prepared for _, sample in part])
+            for (tracker, sample), result in zip(part, results, strict=True):
+                updates += tracker.add(result, sample.picture.moment, sample.picture.rgb)
         return updates
 
     def _is_current(self, sample: Sample, cut_at: float) -> bool:
@@ -173,8 +177,9 @@ class LiveSession:
         for channel in channels:
             channel.feed.stop()
         try:
-            for channel in channels if cleanly else ():
-                channel.tracker.close()
+            if cleanly:
+                for channel in channels:
+                    channel.tracker.close()
         finally:
             deadline = now() + _JOIN_S
             for channel in channels:

@@ -7,25 +7,24 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from sprmamba_runtime._util.arrays import Floats, Pixels
+from sprmamba_runtime._util.arrays import Pixels
 from sprmamba_runtime.bundle.features import checked
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.live.case import LiveCase
 from sprmamba_runtime.live.clock import now, utc
 from sprmamba_runtime.live.input.address import check_name
+from sprmamba_runtime.live.input.pushed import PushSampler
 from sprmamba_runtime.live.settings import LiveSettings
 from sprmamba_runtime.live.store.case_files import CaseFiles
 from sprmamba_runtime.live.store.journal import Entry
 from sprmamba_runtime.live.updates import RECORDING, Event, Kind, Moment, Row, Update
-from sprmamba_runtime.recognizer import Recognizer
+from sprmamba_runtime.recognizer import Prediction, Recognizer, Result, Stream
+from sprmamba_runtime.results.debounce import Debouncer, PhaseChange
 from sprmamba_runtime.results.segments import Span
+from sprmamba_runtime.video.capture import CapturedFrame
 
 _log = logging.getLogger(__name__)
 
 NO_FRAMES = "no frames arrive"
-_JITTER_S = 0.02  # a loop that pushes once a second may come round a little early
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +38,54 @@ class View:
     earlier: tuple[Span, ...] = ()
     current: tuple[Span, ...] = ()
     phase_start_s: float = 0
+
+
+class LiveCase:
+    """One patient's case: its clock, and the phases so far."""
+
+    def __init__(self, name: str, debounce: int, first: Moment) -> None:
+        self.name = name
+        self.debouncer = Debouncer(debounce)
+        self.time_s = 0.0  # of the latest sample
+        self.moment = first
+        self._started_at = first.at
+        self.earlier: tuple[Span, ...] = ()  # debounced, before the current span
+        self._current: Span | None = None
+
+    def time_of(self, moment: Moment) -> float:
+        """By the source's timestamps where they reach, and else by the clock."""
+        if self._current is None:
+            return 0.0
+        if moment.stretch == self.moment.stretch:
+            return self.time_s + moment.second - self.moment.second
+        by_gap = self.time_s + round(moment.at - self.moment.at)
+        by_clock = float(round(moment.at - self._started_at))
+        # Each gap is out by a fraction of a second, which must not add up over a day.
+        return max(self.time_s + 1, by_clock if abs(by_clock - by_gap) <= 1 else by_gap)
+
+    def add(
+        self, time_s: float, moment: Moment, prediction: Prediction, after_gap: bool
+    ) -> PhaseChange | None:
+        phase = prediction.phase
+        change = self.debouncer.add(time_s, phase, prediction.confidence, after_gap=after_gap)
+        if self._current is None:
+            self._started_at = moment.at
+        if change:
+            start_s = time_s - change.delay_s
+            if self._current:
+                end_s = self._current[1] if after_gap else start_s
+                self.earlier += ((self._current[0], end_s, self._current[2]),)
+        else:
+            assert self._current is not None
+            start_s, _, phase = self._current
+        self._current = start_s, time_s + 1, phase
+        self.time_s = time_s
+        self.moment = moment
+        return change
+
+    @property
+    def current(self) -> tuple[Span, ...]:
+        return (self._current,) if self._current else ()
 
 
 class Tracker:
@@ -58,13 +105,16 @@ class Tracker:
         clock: Callable[[], float] = now,
     ) -> None:
         self._settings = settings = settings or LiveSettings()
-        recognizer._require_backbone()
+        recognizer.require_backbone()
         recognizer.bundle.check_context(settings.context)
-        self._recognizer, self._clock, self.name = recognizer, clock, check_name(name)
+        self._recognizer = recognizer
+        self._clock = clock
+        self.name = check_name(name)
+        self._stream: Stream | None = None  # of the case, or of the one about to begin
         self._case: LiveCase | None = None
         self._updates: list[Update] = []
         self._lost = self._warned = False
-        self._pushed, self._origin = Moment(-math.inf, RECORDING, 0), 0.0
+        self._sampler = PushSampler(recognizer.bundle.card.recipe, settings.timeout_s)
         self.view = View()
         self._files = None
         if settings.output is not None:
@@ -90,40 +140,50 @@ class Tracker:
         """Where in a recording the case carries on."""
         return self._case.moment.second + 1 if self._case else 0
 
-    def push(self, rgb: Pixels) -> list[Update]:
-        """Give it every frame as it is captured. It uses the first of each second."""
-        at, last = self._clock(), self._pushed
-        if at - last.at > self._settings.timeout_s:
-            self._origin, self._pushed = at, Moment(at, last.stretch + 1, 0)
-        else:
-            self._pushed = Moment(at, last.stretch, int(at - self._origin + _JITTER_S))
-            if self._pushed.second == last.second:
-                return self._news()
-        prepared = self._recognizer.bundle.card.recipe.apply(rgb)
-        return self.add(self._recognizer.pipeline.encode(prepared[None])[0], self._pushed)
+    def push(
+        self,
+        frame: Any,
+        pixel_format: str = "rgb",
+        *,
+        matrix: str | None = None,
+        color_range: str | None = None,
+    ) -> list[Update]:
+        """Give it every frame as it is captured. It uses one a second, by the model's recipe."""
+        captured = CapturedFrame(frame, pixel_format, matrix, color_range)
+        sample = self._sampler.add(captured, self._clock())
+        if sample is None:
+            return self._news()
+        picked, moment = sample
+        prepared = self._recognizer.prepare(picked)
+        (result,) = self._recognizer.push([self.stream_at(moment)], [prepared])
+        return self.add(result, moment)
 
-    def add(self, features: Floats, moment: Moment, rgb: Pixels | None = None) -> list[Update]:
-        """Take a sample that has been through the backbone."""
-        try:
-            features = checked(features, len(features))
-        except SprmError as error:
-            if not self._warned:
-                _log.warning("%s: %s, so such frames are left out.", self.name, error)
-            self._warned = True
-            return self.idle(str(error))
+    def stream_at(self, moment: Moment) -> Stream:
+        """The stream that a sample of that moment must advance: a new one after a long gap."""
         case = self._case
         if case and moment.stretch != case.moment.stretch:
             self._lose(NO_FRAMES)
         if case and self._is_over(case, moment.at, case.time_of(moment)):
             self._end_case("gap")
+        self._stream = self._stream or self._recognizer.stream(self._settings.context)
+        return self._stream
+
+    def add(self, result: Result, moment: Moment, rgb: Pixels | None = None) -> list[Update]:
+        """Take what came of pushing a sample to `stream_at(moment)`."""
+        try:
+            checked(result.features, len(result.features))
+        except SprmError as error:
+            if not self._warned:
+                _log.warning("%s: %s, so such frames are left out.", self.name, error)
+            self._warned = True
+            return self.idle(str(error))
+        prediction = self._recognizer.prediction(result)
         case = self._case or self._begin_case(moment)
-        time_s, after_gap = case.time_of(moment), self._lost
-        prediction = case.stream.push_features(features)
-        if not np.isfinite(prediction.probabilities).all():
-            raise SprmError("the model computed NaN; check it with `sprm-export verify`")
+        time_s = case.time_of(moment)
+        after_gap = self._lost
         if self._files:
             times = time_s, moment.at, moment.second
-            self._files.add(Entry(*times, after_gap, features, prediction.probabilities))
+            self._files.add(Entry(*times, after_gap, result.features, result.probabilities))
         gap_s = round(moment.at - min(self.last_at, case.moment.at), 3)
         change = case.add(time_s, moment, prediction, after_gap)
         if after_gap:
@@ -133,7 +193,8 @@ class Tracker:
         self._updates.append(row)
         if change:
             self._emit("phase", change=change)
-        self._lost, self.last_at = False, moment.at
+        self._lost = False
+        self.last_at = moment.at
         self.view = View(None, at, row, rgb, case.earlier, case.current, case.debouncer.start_s)
         return self._news()
 
@@ -160,7 +221,7 @@ class Tracker:
 
     def abandon(self) -> None:
         """Let go of the files as a crash would, so that the next run can carry the case on."""
-        self._case = None
+        self._case = self._stream = None
         self._release(keep_journal=True)
 
     def _release(self, keep_journal: bool) -> None:
@@ -169,19 +230,22 @@ class Tracker:
             self._files = None
 
     def _recover(self, files: CaseFiles) -> None:
-        if not (found := files.recover()):
+        found = files.recover()
+        if not found:
             return
         name, entries, last = found
-        self._case = case = self._new_case(name, Moment(last.at, RECORDING, last.second))
+        moment = Moment(last.at, RECORDING, last.second)
+        self._case = case = LiveCase(name, self._settings.debounce, moment)
         case.time_s = last.time_s
         if self._is_over(case, self._clock(), last.time_s):
             self._end_case("gap")
             return
+        self._stream = self._recognizer.stream(self._settings.context)
         # A model with a window has forgotten all that came before the window.
         forgotten = 0 if self._recognizer.bundle.causal else entries - self._settings.context
         for number, entry in enumerate(files.entries()):
             if number >= forgotten:
-                case.stream.push_features(entry.features)
+                self._stream.push_features(entry.features)
             moment = Moment(entry.at, RECORDING, entry.second)
             case.add(entry.time_s, moment, files.prediction(entry), entry.after_gap)
         self.view = View(earlier=case.earlier, current=case.current)
@@ -191,38 +255,38 @@ class Tracker:
     def _is_over(self, case: LiveCase, at: float, time_s: float) -> bool:
         return max(at - case.moment.at, time_s - case.time_s) > self._settings.case_gap_s
 
-    def _new_case(self, name: str, first: Moment) -> LiveCase:
-        stream = self._recognizer.stream(self._settings.context)
-        return LiveCase(name, stream, self._settings.debounce, first)
-
     def _begin_case(self, first: Moment) -> LiveCase:
         name = f"{self.name}-{utc():%Y%m%dT%H%M%SZ}-{os.urandom(2).hex()}"
         if self._files:
             self._files.begin(name)
-        self._case = self._new_case(name, first)
+        self._case = LiveCase(name, self._settings.debounce, first)
         self._emit_for_case("case_started")
         return self._case
 
     def _end_case(self, reason: str) -> None:
         if self._case:
             self._emit_for_case("case_ended", reason=reason)
-            self._case, self.view = None, View(self.view.problem or "a new case is starting")
+            self._case = self._stream = None
+            self.view = View(self.view.problem or "a new case is starting")
             if self._files:
                 self._files.end()
 
     def _lose(self, problem: str) -> None:
         if not self._lost:
             self._emit("no_signal", reason=problem)
-        self._lost, self.view = True, replace(self.view, problem=problem, rgb=None)
+        self._lost = True
+        self.view = replace(self.view, problem=problem, rgb=None)
 
     def _emit_for_case(self, kind: Kind, **details: Any) -> None:
         self._emit(kind, file=str(self._files.path) if self._files else None, **details)
 
     def _emit(self, kind: Kind, **details: Any) -> None:
-        name, time_s = (self._case.name, self._case.time_s) if self._case else (None, None)
+        name = self._case.name if self._case else None
+        time_s = self._case.time_s if self._case else None
         caveat = self._recognizer.bundle.card.caveat
         self._updates.append(Event(kind, self.name, name, time_s, utc(), caveat, **details))
 
     def _news(self) -> list[Update]:
-        updates, self._updates = self._updates, []
+        updates = self._updates
+        self._updates = []
         return updates

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Literal
 
+from sprmamba_runtime._util.arrays import Pixels
 from sprmamba_runtime.recognizer import Prediction
 from sprmamba_runtime.results.debounce import PhaseChange
 
@@ -21,6 +22,13 @@ class Moment:
     at: float  # its arrival, by `clock.now`
     stretch: int  # changes with every reconnection or pause, since timestamps do not span those
     second: int  # of the stretch
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    rgb: Pixels
+    moment: Moment
+    due: float  # when it would have come, had the source kept to real time
 
 
 @dataclass(frozen=True)

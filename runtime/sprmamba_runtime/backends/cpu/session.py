@@ -32,8 +32,8 @@ def _int8_saturates() -> bool:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(integer_product(), options, ["CPUExecutionProvider"])
-    a, b = np.full((8, 64), 255, np.uint8), np.full((64, 16), 127, np.int8)
-    return bool((session.run(None, {"a": a, "b": b})[0] != 64 * 255 * 127).any())
+    factors = {"a": np.full((8, 64), 255, np.uint8), "b": np.full((64, 16), 127, np.int8)}
+    return bool((session.run(None, factors)[0] != 64 * 255 * 127).any())
 
 
 def open_session(graph: Path | bytes, threads: int, operators: Path | None = None) -> Any:

@@ -1,19 +1,30 @@
 """A CUDA stream that callers take turns on, and an encoder that runs on it."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, partial
+from typing import Protocol
 
 import numpy as np
 
 from sprmamba_plugins.driver import CudaError, CudaStream, HostDeviceBuffer, gpu
-from sprmamba_runtime._util.arrays import Floats, Pixels
-from sprmamba_runtime.backends.protocols import DeviceEncoder, Enqueue
+from sprmamba_runtime._util.arrays import Floats
+from sprmamba_runtime.backends.pipeline import Frames
 from sprmamba_runtime.bundle import Bundle
 from sprmamba_runtime.errors import SprmError
 
 BATCH = 32
+
+Enqueue = Callable[[], None]
+
+
+class DeviceEncoder(Protocol):
+    """A backbone on a GPU, tied to one CUDA stream. Its arguments are device addresses."""
+
+    capturable: bool  # whether a CUDA graph can record it
+
+    def bind(self, frames: int, features: int, batch: int) -> Enqueue: ...
 
 
 class SharedStream(CudaStream):
@@ -33,37 +44,30 @@ class SharedStream(CudaStream):
         except CudaError as error:
             raise SprmError(f"the GPU failed: {error}") from error
 
-    def fetch(self, buffer: HostDeviceBuffer) -> Floats:
-        self.download(buffer)
-        self.wait()
-        return np.array(buffer.host, np.float32)
-
 
 class GpuEncoder:
     """A device encoder with pinned buffers for a batch of frames and their features."""
 
-    def __init__(self, bundle: Bundle, lane: SharedStream, encoder: DeviceEncoder) -> None:
+    def __init__(self, bundle: Bundle, stream: SharedStream, backbone: DeviceEncoder) -> None:
         side = bundle.card.recipe.size
-        self._lane, self.device = lane, encoder
+        self._stream = stream
+        self.capturable = backbone.capturable
         self.frames = HostDeviceBuffer((BATCH, side, side, 3), np.uint8)
         self.features = HostDeviceBuffer((BATCH, bundle.sizes.feature_size))
-        lane.upload(self.frames)
-        self._encode_batch = encoder.bind(self.frames.address, self.features.address, BATCH)
+        stream.upload(self.frames)
+        self._bound = cache(partial(backbone.bind, self.frames.address, self.features.address))
 
-    @cached_property
-    def _encode_one(self) -> Enqueue:
-        return self.device.bind(self.frames.address, self.features.address, 1)
-
-    def encode(self, frames: Pixels) -> Floats:
-        with self._lane.turn():
-            parts = [self._lane.fetch(self.features)[:count] for count in self.batches(frames)]
+    def encode(self, frames: Frames) -> Floats:
+        parts = []
+        with self._stream.turn():
+            for start in range(0, len(frames), BATCH):
+                rows = min(BATCH, len(frames) - start)
+                self.frames.host[:rows] = frames[start : start + rows]
+                self.enqueue(rows)
+                parts.append(self._stream.fetch(self.features, rows))
         return np.concatenate(parts)
 
-    def batches(self, frames: Pixels) -> Iterator[int]:
-        """Enqueue each batch's encoding and yield its length. The caller waits before the next."""
-        for start in range(0, len(frames), BATCH):
-            part = frames[start : start + BATCH]
-            self.frames.host[: len(part)] = part
-            self._lane.upload(self.frames, rows=len(part))
-            (self._encode_one if len(part) == 1 else self._encode_batch)()
-            yield len(part)
+    def enqueue(self, rows: int) -> None:
+        """From the first rows of `frames` on the host to those of `features` on the device."""
+        self._stream.upload(self.frames, rows)
+        self._bound(1 if rows == 1 else BATCH)()

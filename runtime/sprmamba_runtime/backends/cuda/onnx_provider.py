@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from sprmamba_plugins.driver import CudaError, CudaStream
-from sprmamba_runtime.backends.cpu.sequence import OnnxSequence
 from sprmamba_runtime.backends.cpu.session import import_onnxruntime
-from sprmamba_runtime.backends.protocols import Enqueue
+from sprmamba_runtime.backends.cpu.temporal import OnnxSequence
+from sprmamba_runtime.backends.cuda.encoder import Enqueue
 from sprmamba_runtime.bundle import BACKBONE_GRAPH, SEQUENCE_GRAPH, Bundle
 from sprmamba_runtime.errors import BackendUnavailableError
 
@@ -25,11 +25,11 @@ def import_onnxruntime_gpu() -> Any:
     return onnxruntime
 
 
-def _open_session(graph: Path, queue: CudaStream) -> Any:
+def _open_session(graph: Path, stream: CudaStream) -> Any:
     onnxruntime = import_onnxruntime_gpu()
     if hasattr(onnxruntime, "preload_dlls"):  # from 1.21: finds the CUDA and cuDNN wheels
         onnxruntime.preload_dlls()
-    options = {"user_compute_stream": str(queue.handle), "use_tf32": "0"}
+    options = {"user_compute_stream": str(stream.handle), "use_tf32": "0"}
     session = onnxruntime.InferenceSession(graph, providers=[(_PROVIDER, options)])
     # A provider that cannot start, or fails later, is replaced by the CPU's without an error.
     session.disable_fallback()
@@ -38,28 +38,28 @@ def _open_session(graph: Path, queue: CudaStream) -> Any:
             "ONNX Runtime's CUDA provider does not start; install the CUDA and cuDNN "
             "libraries that it is built for: `pip install 'onnxruntime-gpu[cuda,cudnn]'`"
         )
-    session.queue = queue  # it must outlive the session
+    session.stream = stream  # it must outlive the session
     return session
 
 
-def cuda_sequence(bundle: Bundle, queue: CudaStream) -> OnnxSequence:
-    return OnnxSequence(bundle, _open_session(bundle.folder / SEQUENCE_GRAPH, queue))
+def cuda_sequence(bundle: Bundle, stream: CudaStream) -> OnnxSequence:
+    return OnnxSequence(_open_session(bundle.folder / SEQUENCE_GRAPH, stream))
 
 
 class CudaEncoder:
     capturable = False  # a run may allocate
 
-    def __init__(self, bundle: Bundle, queue: CudaStream) -> None:
-        self._session = _open_session(bundle.folder / BACKBONE_GRAPH, queue)
+    def __init__(self, bundle: Bundle, stream: CudaStream) -> None:
+        self._session = _open_session(bundle.folder / BACKBONE_GRAPH, stream)
         self._run_options = import_onnxruntime_gpu().RunOptions()
         self._run_options.add_run_config_entry("disable_synchronize_execution_providers", "1")
-        self._side, self._size = bundle.card.recipe.size, bundle.sizes.feature_size
+        self._side = bundle.card.recipe.size
+        self._size = bundle.sizes.feature_size
 
     def bind(self, frames: int, features: int, batch: int) -> Enqueue:
         binding = self._session.io_binding()
-        binding.bind_input(
-            "frames", "cuda", 0, np.uint8, [batch, self._side, self._side, 3], frames
-        )
+        shape = [batch, self._side, self._side, 3]
+        binding.bind_input("frames", "cuda", 0, np.uint8, shape, frames)
         binding.bind_output("features", "cuda", 0, np.float32, [batch, self._size], features)
 
         def enqueue() -> None:

@@ -1,120 +1,118 @@
-"""Joining an encoder and a causal model on a GPU. Features and state stay on the device."""
+"""Joining an encoder and a causal model on a GPU. The state stays on the device."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Protocol
 
 import numpy as np
 
-from sprmamba_plugins.driver import DeviceBuffer, HostDeviceBuffer
-from sprmamba_plugins.launch import state_handle
-from sprmamba_runtime._util.arrays import Floats, Pixels
-from sprmamba_runtime.backends.cuda.encoder import BATCH, GpuEncoder, SharedStream
-from sprmamba_runtime.backends.protocols import DeviceTemporal
+from sprmamba_plugins.driver import CudaStream, DeviceBuffer, HostDeviceBuffer
+from sprmamba_plugins.launch import FusedStepLauncher, state_handle
+from sprmamba_runtime._util.arrays import Floats
+from sprmamba_runtime.backends.cuda.encoder import BATCH, Enqueue, GpuEncoder, SharedStream
+from sprmamba_runtime.backends.pipeline import Frames, Pipeline
 from sprmamba_runtime.bundle import Bundle
-from sprmamba_runtime.bundle.features import checked
-from sprmamba_runtime.errors import SprmError
 
 
-class GpuPipeline:
-    """Make it with the GPU's context current. `encoder` and `temporal` must be tied to `lane`.
+class DeviceStep(Protocol):
+    """A causal model on a GPU, tied to one CUDA stream. A CUDA graph can record it."""
 
-    All buffers are fixed, and the stream to advance is named in one of them. So the same CUDA
+    state_floats: int
+    fused: bool  # whether it takes several rows, and passes over those that are not finite
+
+    def bind(self, features: int, handles: int, probabilities: int, rows: int) -> Enqueue:
+        """Each row's `state_handle` names the stream to advance. Zeros name none."""
+
+
+class KernelStep:
+    """The fused step, launched directly."""
+
+    fused = True
+
+    def __init__(self, bundle: Bundle, stream: CudaStream) -> None:
+        self.state_floats = bundle.sizes.state_floats
+        self._stream = stream
+        self._launch = FusedStepLauncher(bundle.sizes)
+        self._weights = stream.constant(bundle.packed_weights())
+
+    def bind(self, features: int, handles: int, probabilities: int, rows: int) -> Enqueue:
+        addresses = self._weights.address, handles, features, probabilities
+        return partial(self._launch, *addresses, rows, self._stream.handle)
+
+
+@dataclass(frozen=True, eq=False)
+class _GpuStream:
+    pipeline: "GpuPipeline"
+    state: DeviceBuffer
+
+    def __call__(self, features: Floats) -> Floats:
+        return self.pipeline.step(self, features)
+
+
+class GpuPipeline(Pipeline):
+    """Make it with the GPU's context current. `encoder` and `model` must be tied to `stream`.
+
+    All buffers are fixed, and the streams to advance are named in one of them. So the same CUDA
     graphs serve every stream, one call at a time.
     """
 
-    batch, on_gpu, sequence = BATCH, True, None
+    encoder: GpuEncoder | None
 
     def __init__(
-        self,
-        bundle: Bundle,
-        lane: SharedStream,
-        encoder: GpuEncoder | None,
-        temporal: DeviceTemporal,
+        self, bundle: Bundle, stream: SharedStream, encoder: GpuEncoder | None, model: DeviceStep
     ) -> None:
-        self._lane, self._encoder, self._temporal = lane, encoder, temporal
-        handle = self._handle = HostDeviceBuffer((2,), np.int64)
-        vector = self._vector = HostDeviceBuffer((bundle.sizes.feature_size,))
-        result = self._result = HostDeviceBuffer((bundle.sizes.phases,))
-        self._results = HostDeviceBuffer((BATCH, bundle.sizes.phases))
+        super().__init__(bundle, encoder, batch=BATCH, on_gpu=True)
+        self._stream = stream
+        self._model = model
+        self._handles = HostDeviceBuffer((BATCH, 2), np.int64)
+        self._vector = HostDeviceBuffer((1, bundle.sizes.feature_size))
+        self._probabilities = HostDeviceBuffer((BATCH, bundle.sizes.phases))
+        self._bound = cache(model.bind)
+        # Capturing really runs the work, but the handles name no stream yet.
+        self._step_vector = stream.capture(self._enqueue_vector)
+        self._step_frame: Enqueue = partial(self._enqueue_frames, 1)
+        if encoder and encoder.capturable and model.fused:
+            self._step_frame = stream.capture(self._step_frame)
 
-        # Warming up and capturing really step, so they get a state that no case will see.
-        spare = lane.zeros(4 * temporal.state_floats)
-        self._select(spare)
-        lane.upload(vector)
-        self._advance = lane.capture(temporal.bind(vector.address, handle.address, result.address))
-        if encoder is None:
-            return
+    def new_stream(self, context: int = 0) -> _GpuStream:
+        with self._stream.turn():
+            return _GpuStream(self, self._stream.zeros(4 * self._model.state_floats))
 
-        frames, capturable = encoder.frames, encoder.device.capturable
-        encode = encoder.device.bind(frames.address, vector.address, 1)
-        # A graph needs a binding of its own, and cannot record the replay of another graph.
-        advance = (
-            temporal.bind(vector.address, handle.address, result.address)
-            if capturable
-            else self._advance
-        )
+    def step(self, stream: _GpuStream, features: Floats) -> Floats:
+        with self._stream.turn():
+            self._handles.host[0] = state_handle(stream.state.address)
+            self._vector.host[0] = features
+            self._step_vector()
+            self._stream.wait()
+            return np.array(self._probabilities.host[0])
 
-        def live() -> None:
-            lane.upload(handle)
-            lane.upload(frames, rows=1)
-            encode()
-            advance()
-            lane.download(result)
+    def _push_batch(self, streams: Sequence[_GpuStream], frames: Frames) -> tuple[Floats, Floats]:
+        rows = len(frames)
+        if not self._model.fused or len(set(streams)) < rows:
+            return super()._push_batch(streams, frames)
+        assert self.encoder is not None
+        with self._stream.turn():
+            self._handles.host[:rows] = [state_handle(own.state.address) for own in streams]
+            self.encoder.frames.host[:rows] = frames
+            if rows == 1:
+                self._step_frame()
+            else:
+                self._enqueue_frames(rows)
+            self._stream.wait()
+            return self.encoder.features.host[:rows].copy(), self._probabilities.host[:rows].copy()
 
-        self._live = lane.capture(live) if capturable else live
+    def _enqueue_vector(self) -> None:
+        self._stream.upload(self._vector)
+        self._enqueue_step(self._vector, 1)
 
-    def new_case(self, context: int = 0) -> "_GpuCase":
-        with self._lane.turn():
-            return _GpuCase(self, self._lane.zeros(4 * self._temporal.state_floats))
+    def _enqueue_frames(self, rows: int) -> None:
+        assert self.encoder is not None
+        self.encoder.enqueue(rows)
+        self._enqueue_step(self.encoder.features, rows)
+        self._stream.download(self.encoder.features, rows)
 
-    def encode(self, frames: Pixels) -> Floats:
-        assert self._encoder is not None
-        return self._encoder.encode(frames)
-
-    def step(self, state: DeviceBuffer, features: Floats) -> Floats:
-        with self._lane.turn():
-            self._select(state)
-            self._vector.host[:] = features
-            self._lane.upload(self._vector)
-            self._advance()
-            return _finite(self._lane.fetch(self._result))
-
-    def step_frames(self, state: DeviceBuffer, frames: Pixels) -> Floats:
-        lane, encoder, vector, result = self._lane, self._encoder, self._vector, self._result
-        assert encoder is not None
-        if not self._temporal.skips_nan:
-            return np.stack([self.step(state, checked(f, len(f))) for f in self.encode(frames)])
-        with lane.turn():
-            if len(frames) == 1:
-                self._handle.host[:] = state_handle(state.address)
-                encoder.frames.host[0] = frames[0]
-                self._live()
-                lane.wait()
-                return _finite(result.host[None].copy())
-            self._select(state)
-            parts = []
-            for count in encoder.batches(frames):
-                for i in range(count):
-                    lane.copy(vector.address, encoder.features.row(i), vector.size_bytes)
-                    self._advance()
-                    lane.copy(self._results.row(i), result.address, result.size_bytes)
-                parts.append(lane.fetch(self._results)[:count])
-            return _finite(np.concatenate(parts))
-
-    def _select(self, state: DeviceBuffer) -> None:
-        self._handle.host[:] = state_handle(state.address)
-        self._lane.upload(self._handle)
-
-
-def _finite(probabilities: Floats) -> Floats:
-    if not np.isfinite(probabilities).all():
-        raise SprmError("the GPU computed NaN; if the bundle is fp16, build it as fp32")
-    return probabilities
-
-
-class _GpuCase:
-    def __init__(self, pipeline: GpuPipeline, state: DeviceBuffer) -> None:
-        self._pipeline, self._state = pipeline, state
-
-    def step(self, features: Floats) -> Floats:
-        return self._pipeline.step(self._state, features)
-
-    def step_frames(self, frames: Pixels) -> Floats:
-        return self._pipeline.step_frames(self._state, frames)
+    def _enqueue_step(self, features: DeviceBuffer, rows: int) -> None:
+        self._stream.upload(self._handles, rows)
+        self._bound(features.address, self._handles.address, self._probabilities.address, rows)()
+        self._stream.download(self._probabilities, rows)

@@ -1,20 +1,29 @@
-"""Building engines from a bundle. It takes the TensorRT module as an argument.
+"""Engines as a cache: built on this machine on first use, for its GPU and TensorRT version.
 
 Run as a module, it builds one engine, so that a crash inside TensorRT ends only that process.
 """
 
+import logging
+import subprocess
 import sys
+import tempfile
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
+from sprmamba_plugins.cache import CacheEntry
 from sprmamba_plugins.driver import gpu
+from sprmamba_plugins.host_build import source_digest
 from sprmamba_plugins.tensorrt import create_plugin, register
+from sprmamba_runtime import __version__
 from sprmamba_runtime._util.defaults import DEFAULT_CONTEXT
+from sprmamba_runtime.backends.cuda.encoder import BATCH
 from sprmamba_runtime.backends.graph_bytes import without_functions
-from sprmamba_runtime.bundle import BACKBONE_GRAPH, SEQUENCE_GRAPH, STEP_GRAPH, Bundle
+from sprmamba_runtime.bundle import BACKBONE_GRAPH, SEQUENCE_GRAPH, STEP_GRAPH, WEIGHTS, Bundle
 from sprmamba_runtime.errors import BackendUnavailableError, SprmError
+
+_log = logging.getLogger(__name__)
 
 # "scan" is the bundle's temporal graph with the SelectiveScan plugin; "bodies" is it without.
 Kind = Literal["backbone", "fused", "scan", "bodies"]
@@ -66,22 +75,21 @@ def build_engine(
         config.add_optimization_profile(profile)
 
     # The network only points into `owner`, which must outlive the build.
+    plugins = 0
     if kind == "backbone":
-        owner, plugins = _parse(trt, network, (bundle.folder / BACKBONE_GRAPH).read_bytes()), 0
+        owner = _parse(trt, network, (bundle.folder / BACKBONE_GRAPH).read_bytes())
         add_profile(1, 1, 1)
         add_profile(batch, batch, batch)
     elif kind == "fused":
-        owner, plugins = _define_fused_step(trt, network, bundle), 1
+        owner = _define_fused_step(trt, network, bundle)
+        plugins = 1
         add_profile(1, 1, batch)
     else:
-        graph, plugins = (
-            (bundle.folder / (STEP_GRAPH if bundle.causal else SEQUENCE_GRAPH)).read_bytes(),
-            0,
-        )
+        graph = (bundle.folder / (STEP_GRAPH if bundle.causal else SEQUENCE_GRAPH)).read_bytes()
         if kind == "scan":  # before 10.7, TensorRT would take the bodies instead
             register(trt)
-            n = bundle.sizes
-            graph, plugins = without_functions(graph), 2 * n.scans * n.stages * n.blocks
+            graph = without_functions(graph)
+            plugins = 2 * bundle.sizes.scans * bundle.sizes.stages * bundle.sizes.blocks
         owner = _parse(trt, network, graph)
         if not bundle.causal:
             for longest in (bundle.longest_context, bundle.longest_pass):
@@ -120,11 +128,71 @@ def _define_fused_step(trt: Any, network: Any, bundle: Bundle) -> object:
     return weights, plugin
 
 
-def _main(folder: str, kind: Any, batch: str, exchange: str) -> None:
+def engine_entry(bundle: Bundle, kind: Kind, machine: tuple[str, ...]) -> CacheEntry:
+    temporal = STEP_GRAPH if bundle.causal else SEQUENCE_GRAPH
+    content: object = bundle.hashes[BACKBONE_GRAPH if kind == "backbone" else temporal]
+    if kind == "fused":  # it holds the weights in the kernel's layout
+        content = bundle.hashes[WEIGHTS], bundle.sizes, source_digest()
+    return CacheEntry("engine", kind, content, machine, BATCH, __version__)
+
+
+def _machine() -> tuple[str, ...]:
+    return gpu().name, gpu().arch, gpu().cuda_version, import_tensorrt().__version__
+
+
+def load_engine(bundle: Bundle, kind: Kind) -> Any:
+    trt = import_tensorrt()
+    register(trt)
+    entry = engine_entry(bundle, kind, _machine())
+    stored = entry.read()
+    engine = _runtime(trt).deserialize_cuda_engine(stored) if stored else None
+    if engine:
+        return engine
+    built = _build(bundle, kind)
+    engine = _runtime(trt).deserialize_cuda_engine(built)
+    if not engine:
+        raise BackendUnavailableError(f"TensorRT cannot load the {kind} engine that it built")
+    entry.write(built)
+    return engine
+
+
+@cache  # it must outlive its engines
+def _runtime(trt: Any) -> Any:
+    return trt.Runtime(logger(trt))
+
+
+def _build(bundle: Bundle, kind: Kind) -> bytes:
+    _log.info(
+        "Building the %s engine for %s. This happens once and can take minutes.", kind, gpu().name
+    )
+    timings = CacheEntry("timings", _machine())
+    with tempfile.TemporaryDirectory() as exchange:
+        Path(exchange, "timings").write_bytes(timings.read() or b"")
+        arguments = [str(bundle.folder.resolve()), kind, exchange]
+        done = subprocess.run(
+            [sys.executable, "-m", __name__, *arguments],
+            cwd=exchange,  # so that no file of the user's is imported
+            capture_output=True,
+            text=True,
+            errors="replace",
+            check=False,
+        )
+        if done.returncode:
+            lines = (done.stdout + done.stderr).strip().splitlines()
+            said = [line for line in lines if "[E]" in line or "[ERROR]" in line][:2] + lines[-1:]
+            raise BackendUnavailableError(
+                f"TensorRT failed to build the {kind} engine (status {done.returncode}: "
+                f"{' '.join(said) or 'no message; it may have run out of memory'})"
+            )
+        timings.write(Path(exchange, "timings").read_bytes())
+        return Path(exchange, "engine").read_bytes()
+
+
+def _main(folder: str, kind: Any, exchange: str) -> None:
     timings = Path(exchange, "timings")
+    bundle = Bundle.open(folder)
     with gpu().current():
-        trt, bundle = import_tensorrt(), Bundle.open(folder)
-        engine, updated = build_engine(trt, bundle, kind, int(batch), timings.read_bytes())
+        engine, updated = build_engine(import_tensorrt(), bundle, kind, BATCH, timings.read_bytes())
     timings.write_bytes(updated)
     Path(exchange, "engine").write_bytes(engine)
 

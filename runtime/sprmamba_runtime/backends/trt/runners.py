@@ -3,12 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sprmamba_plugins.driver import CudaError, CudaStream
+import numpy as np
+
+from sprmamba_plugins.driver import CudaError, CudaStream, DeviceBuffer, HostDeviceBuffer
 from sprmamba_plugins.launch import MoveLauncher
 from sprmamba_plugins.state_moves import StateMoves
-from sprmamba_runtime.backends.protocols import Enqueue
-from sprmamba_runtime.backends.trt.builder import import_tensorrt
-from sprmamba_runtime.backends.trt.engines import load_engine
+from sprmamba_runtime._util.arrays import Floats
+from sprmamba_runtime.backends.cuda.encoder import Enqueue, SharedStream
+from sprmamba_runtime.backends.pipeline import Step
+from sprmamba_runtime.backends.trt.builder import import_tensorrt, load_engine
 from sprmamba_runtime.bundle import Bundle
 
 
@@ -26,15 +29,17 @@ def _require(succeeded: object, what: str) -> None:
 class Execution:
     """An execution context. A CUDA graph needs one to itself, never bound again."""
 
-    def __init__(self, engine: Any, queue: CudaStream, profile: int = 0) -> None:
+    def __init__(self, engine: Any, stream: CudaStream, profile: int = 0) -> None:
         trt = import_tensorrt()
         # By default it would take the memory of the engine's largest profile.
         context = engine.create_execution_context(
             trt.ExecutionContextAllocationStrategy.ON_PROFILE_CHANGE
         )
         _require(context, "make an execution context")
-        _require(context.set_optimization_profile_async(profile, queue.handle), "select a profile")
-        self._context, self._queue, self._shapes = context, queue, _input_shapes(engine)
+        _require(context.set_optimization_profile_async(profile, stream.handle), "select a profile")
+        self._context = context
+        self._stream = stream
+        self._shapes = _input_shapes(engine)
 
     def bind(self, addresses: Mapping[str, int], rows: int = 1) -> "Execution":
         """`rows` is the size of a first axis that the engine leaves open."""
@@ -48,56 +53,121 @@ class Execution:
 
     def __call__(self) -> None:
         context = self._context
-        _require(context.execute_async_v3(self._queue.handle), "run an engine")
+        _require(context.execute_async_v3(self._stream.handle), "run an engine")
 
 
 class EngineEncoder:
     capturable = True
 
-    def __init__(self, bundle: Bundle, queue: CudaStream) -> None:
-        self._engine, self._queue = load_engine(bundle, "backbone"), queue
+    def __init__(self, bundle: Bundle, stream: CudaStream) -> None:
+        self._engine = load_engine(bundle, "backbone")
+        self._stream = stream
 
     def bind(self, frames: int, features: int, batch: int) -> Enqueue:
         addresses = {"frames": frames, "features": features}
-        return Execution(self._engine, self._queue, int(batch > 1)).bind(addresses, batch)
+        return Execution(self._engine, self._stream, int(batch > 1)).bind(addresses, batch)
 
 
 class FusedEngine:
     """The temporal model as one FusedStep node."""
 
-    skips_nan = True
+    fused = True
 
-    def __init__(self, bundle: Bundle, queue: CudaStream) -> None:
-        self._engine, self._queue = load_engine(bundle, "fused"), queue
+    def __init__(self, bundle: Bundle, stream: CudaStream) -> None:
+        self._engine = load_engine(bundle, "fused")
+        self._stream = stream
         self.state_floats = bundle.sizes.state_floats
 
-    def bind(self, features: int, handle: int, probabilities: int) -> Enqueue:
-        addresses = {"features": features, "handles": handle, "probabilities": probabilities}
-        return Execution(self._engine, self._queue).bind(addresses)
+    def bind(self, features: int, handles: int, probabilities: int, rows: int) -> Enqueue:
+        addresses = {"features": features, "handles": handles, "probabilities": probabilities}
+        return Execution(self._engine, self._stream).bind(addresses, rows)
 
 
 class StepGraphEngine:
     """The step graph with the SelectiveScan plugin, between two kernels that move its state."""
 
-    skips_nan = False
+    fused = False
 
-    def __init__(self, bundle: Bundle, queue: CudaStream) -> None:
-        self._engine, self._queue = load_engine(bundle, "scan"), queue
+    def __init__(self, bundle: Bundle, stream: CudaStream) -> None:
+        self._engine = load_engine(bundle, "scan")
+        self._stream = stream
         self._moves = moves = StateMoves(bundle.sizes, _input_shapes(self._engine))
         self.state_floats = moves.state_floats
         self._launch = MoveLauncher()
-        self._reads, self._writes = queue.constant(moves.reads), queue.constant(moves.writes)
-        self._tensors = queue.zeros(4 * moves.tensor_floats)
+        self._reads = stream.constant(moves.reads)
+        self._writes = stream.constant(moves.writes)
+        self._tensors = stream.zeros(4 * moves.tensor_floats)
 
-    def bind(self, features: int, handle: int, probabilities: int) -> Enqueue:
-        moves, tensors, stream = self._moves, self._tensors.address, self._queue.handle
+    def bind(self, features: int, handles: int, probabilities: int, rows: int) -> Enqueue:
+        moves = self._moves
+        tensors = self._tensors.address
+        stream = self._stream.handle
         addresses = {name: tensors + 4 * offset for name, offset in moves.offsets.items()}
         addresses |= {"features": features, "probabilities": probabilities}
-        run = Execution(self._engine, self._queue).bind(addresses)
+        run = Execution(self._engine, self._stream).bind(addresses)
 
         def enqueue() -> None:
-            self._launch(self._reads.address, len(moves.reads), handle, tensors, False, stream)
+            self._launch(self._reads.address, len(moves.reads), handles, tensors, False, stream)
             run()
-            self._launch(self._writes.address, len(moves.writes), handle, tensors, True, stream)
+            self._launch(self._writes.address, len(moves.writes), handles, tensors, True, stream)
 
         return enqueue
+
+
+class EngineSequence:
+    """The engine's profile 0 is for live windows, and 1 for whole cases."""
+
+    def __init__(self, bundle: Bundle, stream: SharedStream) -> None:
+        self.engine = load_engine(bundle, "scan")
+        self.stream = stream
+        self.sizes = bundle.sizes
+
+    def run(self, features: Floats) -> Floats:
+        with self.stream.turn():
+            source = self.stream.constant(np.ascontiguousarray(features))
+            result = HostDeviceBuffer((len(features), self.sizes.phases))
+            addresses = {"features": source.address, "probabilities": result.address}
+            Execution(self.engine, self.stream, profile=1).bind(addresses, len(features))()
+            return self.stream.fetch(result)
+
+    def new_stream(self, context: int) -> Step:
+        with self.stream.turn():
+            return _Window(self, context).step
+
+
+class _Window:
+    """The latest `context` frames, in a ring on the device."""
+
+    def __init__(self, owner: EngineSequence, context: int) -> None:
+        self._stream = owner.stream
+        self._context = context
+        self._steps = 0
+        self._vector = HostDeviceBuffer((owner.sizes.feature_size,))
+        # Each frame is stored twice, so that the latest ones always lie side by side. They are
+        # copied from there to an address that is fixed, and aligned as TensorRT needs.
+        self._ring = DeviceBuffer(2 * context * self._vector.size_bytes)
+        self._window = owner.stream.zeros(context * self._vector.size_bytes)
+        self._results = HostDeviceBuffer((context, owner.sizes.phases))
+        self._tensors = {"features": self._window.address, "probabilities": self._results.address}
+        self._filling = Execution(owner.engine, owner.stream)
+        full = Execution(owner.engine, owner.stream).bind(self._tensors, context)
+        self._replay = owner.stream.capture(full)
+
+    def step(self, vector: Floats) -> Floats:
+        row_bytes = self._vector.size_bytes
+        first = self._ring.address + self._steps % self._context * row_bytes
+        second = first + self._context * row_bytes
+        frames = min(self._steps + 1, self._context)
+        with self._stream.turn():
+            self._vector.host[:] = vector
+            self._stream.upload(self._vector)
+            for place in (first, second):
+                self._stream.copy(place, self._vector.address, row_bytes)
+            oldest = second - (frames - 1) * row_bytes
+            self._stream.copy(self._window.address, oldest, frames * row_bytes)
+            if frames == self._context:
+                self._replay()
+            else:
+                self._filling.bind(self._tensors, frames)()
+            self._steps += 1
+            return np.array(self._stream.fetch(self._results, frames)[-1])

@@ -21,7 +21,6 @@ from av.video.stream import VideoStream
 from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.live.clock import now
 from sprmamba_runtime.live.input.address import Address
-from sprmamba_runtime.live.input.backlog import Arrival, Backlog
 from sprmamba_runtime.live.settings import LiveSettings
 from sprmamba_runtime.video.recipe import LARGEST_PICTURE
 from sprmamba_runtime.video.source import ANY_METADATA, Source
@@ -31,6 +30,57 @@ _DRIFT = 0.999  # so that a source whose clock runs a little fast does not count
 _CLOCK_RATE = 1000  # ticks a second, where frames are timed by their arrival
 _TLS = ("https", "rtsps", "rtmps", "tls")
 _REFUSED = (av.HTTPUnauthorizedError, av.HTTPForbiddenError, PermissionError)
+_AHEAD = 4  # packets read ahead from a source that is faster than real time
+_BEHIND_S = 1.0  # past this, the decoder jumps to the next keyframe
+_FAR_BEHIND_S = 5.0  # past this, it stops and waits for one
+_MOST_PACKETS = 10_000
+
+
+@dataclass(frozen=True)
+class Arrival:
+    packet: Any
+    at: float
+    due: float  # when it would have come, had the source kept to real time
+
+
+class Backlog:
+    """Packets that came early wait their turn. Those that fall behind are thrown away."""
+
+    def __init__(self) -> None:
+        self._waiting: deque[Arrival] = deque()
+        self._changed = threading.Condition()
+        self._closed = self._to_keyframe = False
+        self.skips = 0
+
+    def put(self, packet: Any, due: float) -> bool:
+        """False once it is closed."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._closed or len(self._waiting) < _AHEAD, due - now())
+            at = now()
+            behind_s = at - max(self._waiting[0].at, self._waiting[0].due) if self._waiting else 0
+            limit_s = _BEHIND_S if packet.is_keyframe else _FAR_BEHIND_S
+            if behind_s > limit_s or len(self._waiting) >= _MOST_PACKETS:
+                self._waiting.clear()
+                self.skips += 1
+                self._to_keyframe = True
+            # Without the frames that it refers to, a packet would decode to a wrong picture.
+            self._to_keyframe &= not packet.is_keyframe
+            if not self._to_keyframe:
+                self._waiting.append(Arrival(packet, at, due))
+                self._changed.notify_all()
+            return not self._closed
+
+    def get(self) -> Arrival | None:
+        """Waits. None once it is closed and empty."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._closed or self._waiting)
+            self._changed.notify_all()
+            return self._waiting.popleft() if self._waiting else None
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
 
 
 class SignalError(SprmError):
@@ -56,8 +106,11 @@ class Connection(Source):
 
     def __init__(self, address: Address, settings: LiveSettings, seen: deque[object]) -> None:
         """`seen` marks the latest packets of a playlist, and outlasts the connection."""
-        self._address, self._settings, self._seen = address, settings, seen
-        self._backlog, self._by_arrival = Backlog(), False
+        self._address = address
+        self._settings = settings
+        self._seen = seen
+        self.backlog = Backlog()
+        self._by_arrival = False
         self._failure: SprmError | None = None
         super().__init__(Path(address.name), settings.input_fps, reopens=False)
         self._is_playlist = self._container.format.name in ("hls", "dash")
@@ -70,7 +123,8 @@ class Connection(Source):
             self.decoder.thread_type = ThreadType.SLICE  # each frame thread holds a frame back
 
     def _open_container(self, hwaccel: object) -> InputContainer:
-        address, timeout_s = self._address, self._settings.timeout_s
+        address = self._address
+        timeout_s = self._settings.timeout_s
         options = {**_options(address), **self._settings.input_options}
         timeouts: Any = None if address.kind == "stdin" else (timeout_s + 1, timeout_s)
         # This warning quotes the options' values, which may be secrets.
@@ -139,13 +193,11 @@ class Connection(Source):
         """A playlist that has stalled offers its last segments again to each new connection."""
         if not self._is_playlist:
             return False
-        if (mark := (packet.pts, packet.size)) in self._seen:
+        mark = packet.pts, packet.size
+        if mark in self._seen:
             return True
         self._seen.append(mark)
         return False
-
-    def interrupt(self) -> None:
-        self._backlog.close()
 
     def frames(self, skip_s: float) -> Generator[Decoded, None, None]:
         """The sound frames, until the source ends or fails. The connection is closed afterwards.
@@ -153,13 +205,13 @@ class Connection(Source):
         With `realtime`, the first `skip_s` seconds of a recording come as fast as they can.
         """
         finished = threading.Event()
-        start = now() - skip_s * (self.recorded and self._paced)
+        start = now() - skip_s if self.recorded and self._paced else now()
         reader = threading.Thread(target=self._read, args=[start, finished], daemon=True)
         reader.start()
         try:
             yield from self._decode()
         finally:
-            self._backlog.close()
+            self.backlog.close()
             finished.set()
             reader.join(self._settings.timeout_s)  # a device cannot be opened twice
         if self._failure:
@@ -175,24 +227,27 @@ class Connection(Source):
                     packet.pts = round(due * _CLOCK_RATE)
                 elif stamp is not None and (latest is None or stamp > latest):
                     step_s = 0 if latest is None else float((stamp - latest) * self.time_base)
-                    due, latest = due + _DRIFT * min(step_s, self._settings.timeout_s), stamp
+                    due += _DRIFT * min(step_s, self._settings.timeout_s)
+                    latest = stamp
                 if self._paced:
                     finished.wait(due - now())
-                if not self._backlog.put(packet, due):
+                if not self.backlog.put(packet, due):
                     break
         finally:
-            self._backlog.close()
+            self.backlog.close()
             finished.wait()  # the decoder belongs to the container
             self.close()
 
     def _decode(self) -> Iterator[Decoded]:
-        count, expected, fruitless_since, last = 0, 0, None, None
+        count = expected = 0
+        fruitless_since = last = None
         shift = None  # RTSP's first frame may have no timestamp, and the next can have any
         while True:
-            arrival = self._backlog.get()
-            if (last := arrival or last) is None:
+            arrival = self.backlog.get()
+            last = arrival or last
+            if last is None:
                 return
-            if self._backlog.skips:
+            if self.backlog.skips:
                 self.report("decoding cannot keep up, so it skips ahead and some rows are missing")
             try:
                 frames = self.decoder.decode(arrival.packet if arrival else None)
@@ -208,7 +263,8 @@ class Connection(Source):
                     stamp = frame.pts + shift
                 if self.counted and not self._by_arrival:
                     stamp = count
-                count, expected = count + 1, stamp + (frame.duration or 0)
+                count += 1
+                expected = stamp + (frame.duration or 0)
                 if frame.is_corrupt:
                     self.report("some frames arrive damaged, and are left out")
                 else:

@@ -1,4 +1,4 @@
-"""A thread that keeps one input connected, and holds its newest sample."""
+"""A thread that keeps one input connected, and holds its newest sample. Only it loads FFmpeg."""
 
 import logging
 import threading
@@ -7,21 +7,20 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from sprmamba_runtime._util.arrays import Pixels
 from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.live.clock import now
 from sprmamba_runtime.live.input.address import Address
-from sprmamba_runtime.live.input.connection import Connection, RefusedError, SignalError
-from sprmamba_runtime.live.input.sampling import Picture, sample
 from sprmamba_runtime.live.settings import LiveSettings
-from sprmamba_runtime.live.updates import RECORDING, Moment
-from sprmamba_runtime.video.reader import Video
-from sprmamba_runtime.video.recipe import Recipe
+from sprmamba_runtime.live.updates import RECORDING, Moment, Picture
+from sprmamba_runtime.recognizer import Recognizer
+from sprmamba_runtime.video.capture import CapturedFrame
 
 _log = logging.getLogger(__name__)
 
-_FIRST_WAIT_S, _LONGEST_WAIT_S = 0.1, 1.0  # the back-off doubles from one to the other
+_FIRST_WAIT_S = 0.1  # the back-off doubles from this
+_LONGEST_WAIT_S = 1.0
 _REFUSED_WAIT_S = 30.0
 _PLAYLIST_PACKETS = 4000  # over a minute's worth
 
@@ -29,21 +28,27 @@ _PLAYLIST_PACKETS = 4000  # over a minute's worth
 @dataclass(frozen=True, eq=False)
 class Sample:
     picture: Picture
-    prepared: Pixels  # by the model's recipe
+    prepared: Any  # by `Recognizer.prepare`
 
 
 class Feed:
     """`wake` is called whenever there is something new to look at."""
 
     def __init__(
-        self, address: Address, recipe: Recipe, settings: LiveSettings, wake: Callable[[], object]
+        self, address: Address, model: Recognizer, settings: LiveSettings, wake: Callable[[], None]
     ) -> None:
-        self._address, self._recipe, self._settings, self._wake = address, recipe, settings, wake
-        self._changed, self._stopped = threading.Condition(), threading.Event()
+        self._address = address
+        self._recipe = model.bundle.card.recipe
+        self._prepare = model.prepare
+        self._settings = settings
+        self._wake = wake
+        self._changed = threading.Condition()
+        self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, name="sprm-feed", daemon=True)
-        self._connection: Connection | None = None
+        self._interrupt: Callable[[], None] = lambda: None  # of the latest connection
         self._newest: Sample | None = None
-        self._skip_to, self._has_worked = 0, False
+        self._skip_to = 0
+        self._has_worked = False
         self._wait_s = _FIRST_WAIT_S
         self._warned: set[str] = set()
         self.problem: str | None = None  # why it is reconnecting
@@ -57,15 +62,15 @@ class Feed:
 
     def take(self) -> Sample | None:
         with self._changed:
-            newest, self._newest = self._newest, None
+            newest = self._newest
+            self._newest = None
             self._changed.notify()
         return newest
 
     def stop(self) -> None:
         self._stopped.set()
         self.take()
-        if connection := self._connection:
-            connection.interrupt()
+        self._interrupt()
 
     def join(self, timeout_s: float) -> None:
         if self._thread.is_alive():
@@ -84,6 +89,8 @@ class Feed:
             self._wake()
 
     def _replay(self) -> Iterator[Picture]:
+        from sprmamba_runtime.video.reader import Video
+
         video = Video(Path(self._address.target), self._settings.input_fps, self._recipe)
         origin = None
         for frame in video.frames():
@@ -93,11 +100,15 @@ class Feed:
             yield Picture(frame.rgb, Moment(now(), RECORDING, int(frame.time_s)), 0)
 
     def _stay_connected(self) -> None:
+        from sprmamba_runtime.live.input.connection import Connection, RefusedError, SignalError
+        from sprmamba_runtime.live.input.sampling import sample
+
         seen: deque[object] = deque(maxlen=_PLAYLIST_PACKETS)
         while not self._stopped.is_set():
             once = self._address.kind == "stdin"
             try:
-                self._connection = connection = Connection(self._address, self._settings, seen)
+                connection = Connection(self._address, self._settings, seen)
+                self._interrupt = connection.backlog.close
                 once |= connection.recorded
                 with closing(connection.frames(self._skip_to)) as frames:
                     self._deliver(
@@ -112,15 +123,15 @@ class Feed:
                 # A fault of the set-up is fatal, unless the same set-up has already worked.
                 if once or not (self._has_worked or isinstance(error, SignalError)):
                     raise
-                self._back_off(error)
+                self._back_off(error, isinstance(error, RefusedError))
 
-    def _back_off(self, error: SprmError) -> None:
-        self._connection, self.problem = None, str(error)
+    def _back_off(self, error: SprmError, refused: bool) -> None:
+        self.problem = str(error)
         self._wake()
         if self.problem not in self._warned:
             self._warned.add(self.problem)
             _log.warning("%s: %s. It keeps trying to connect.", self._address.name, error)
-        self._stopped.wait(_REFUSED_WAIT_S if isinstance(error, RefusedError) else self._wait_s)
+        self._stopped.wait(_REFUSED_WAIT_S if refused else self._wait_s)
         self._wait_s = min(2 * self._wait_s, _LONGEST_WAIT_S)
 
     def _deliver(self, pictures: Iterator[Picture]) -> None:
@@ -129,12 +140,14 @@ class Feed:
                 return
             if picture.moment.stretch == RECORDING and picture.moment.second < self._skip_to:
                 continue
-            fresh = Sample(picture, self._recipe.apply(picture.rgb))
+            fresh = Sample(picture, self._prepare(CapturedFrame(picture.rgb)))
             with self._changed:
                 # One that is early waits for its turn; any other takes the waiting one's place.
                 self._changed.wait_for(lambda: self._newest is None, picture.due - now())
                 if self._newest is None:
                     self._wake()
                 self._newest = fresh
-                self.problem, self._has_worked, self._wait_s = None, True, _FIRST_WAIT_S
+                self.problem = None
+                self._has_worked = True
+                self._wait_s = _FIRST_WAIT_S
             self._warned.clear()

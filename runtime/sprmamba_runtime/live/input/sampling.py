@@ -1,26 +1,17 @@
 """One picture a second from a connection, by the same rule as for files."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import count
 
 from av import VideoFrame
 
-from sprmamba_runtime._util.arrays import Pixels
 from sprmamba_runtime.live.input.connection import Connection, Decoded
-from sprmamba_runtime.live.updates import RECORDING, Moment
+from sprmamba_runtime.live.updates import RECORDING, Moment, Picture
 from sprmamba_runtime.video.picture import PictureConverter
 from sprmamba_runtime.video.recipe import Recipe
 from sprmamba_runtime.video.timeline import SharpestTimeline, Timeline
 
 stretches = count(1)
-
-
-@dataclass(frozen=True, eq=False)
-class Picture:
-    rgb: Pixels
-    moment: Moment
-    due: float  # when it would have come, had the source kept to real time
 
 
 def sample(
@@ -39,14 +30,17 @@ def sample(
             moment = Moment(latest.arrival.at, stretch, second)
             yield Picture(converter.to_rgb(frame), moment, latest.arrival.due)
 
-    timeline, last = new_timeline(), None
+    timeline = new_timeline()
+    last = None
     stretch = RECORDING if connection.recorded else next(stretches)
     for decoded in frames:
-        at, is_early = decoded.arrival.at, decoded.arrival.at < decoded.arrival.due
-        paused = last is not None and at - last.arrival.at > timeout_s and not is_early
+        at = decoded.arrival.at
+        paused = last is not None and at - last.arrival.at > timeout_s and at >= decoded.arrival.due
         if paused and stretch != RECORDING:  # its timestamps may or may not show the pause
-            timeline, stretch = new_timeline(), next(stretches)
-        before_s, last = timeline.elapsed_s, decoded
+            timeline = new_timeline()
+            stretch = next(stretches)
+        before_s = timeline.elapsed_s
+        last = decoded
         samples = timeline.add(decoded.stamp, decoded.frame)
         assert timeline.elapsed_s is not None
         if before_s is not None and timeline.elapsed_s - before_s > timeout_s:

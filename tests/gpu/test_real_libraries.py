@@ -1,0 +1,54 @@
+"""What needs a real GPU, with PyTorch or TensorRT on it."""
+
+from dataclasses import replace
+from shutil import copytree
+
+import numpy as np
+import pytest
+import torch
+
+from sprmamba_runtime import Recognizer, SprmError
+from sprmamba_runtime.backends.self_test import SelfTest
+from sprmamba_runtime.backends.trt import builder
+from sprmamba_runtime.bundle import SELF_TEST, Bundle, write_manifest
+from tests.gpu.backends import BACKENDS, open_on, pictures
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_frames_on_the_gpu_give_the_same_answers(backend, bundle, checkpoint):
+    recognizer = open_on(backend, bundle, checkpoint)
+    host = recognizer.stream()
+    device = recognizer.stream()
+    for picture in pictures(3, 200, 300):
+        planes = torch.from_numpy(picture).cuda().permute(2, 0, 1).contiguous()
+        view = planes.permute(1, 2, 0)[10:, 20:]
+        assert np.array_equal(
+            device.push(view).probabilities, host.push(picture[10:, 20:]).probabilities
+        )
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_full_size_model_passes_its_self_test(backend, full_bundle, full_checkpoint):
+    recognizer = open_on(backend, full_bundle, full_checkpoint)
+    checks = SelfTest.load(full_bundle / SELF_TEST).run(recognizer.bundle, recognizer.pipeline)
+    assert len(checks) >= 2 and [str(check) for check in checks if not check.passed] == []
+
+
+def test_engines_are_built_once_and_never_used_if_they_fail_the_self_test(
+    bundle, tmp_path, monkeypatch
+):
+    open_on("tensorrt", bundle, None)
+    monkeypatch.delattr(builder, "_build")
+    assert Recognizer.open(bundle).backend == "tensorrt"
+    copy = Bundle.open(copytree(bundle, tmp_path / "m"))
+    test = SelfTest.load(bundle / SELF_TEST)
+    replace(test, frame_features=test.frame_features * 2).save(copy.folder / SELF_TEST)
+    write_manifest(copy.folder, copy.card, copy.settings, copy.precision, copy.provenance)
+    with pytest.raises(SprmError, match="fails its self-test"):
+        Recognizer.open(copy.folder, "tensorrt")
+
+
+@pytest.mark.parametrize("backend", ["cuda", "tensorrt"])
+def test_each_model_that_looks_ahead_passes_the_self_test_of_its_opening(backend, looking_ahead):
+    checkpoint, folder = looking_ahead
+    assert open_on(backend, folder, checkpoint).backend == backend
