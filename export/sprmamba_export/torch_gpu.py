@@ -10,10 +10,8 @@ from torch.fx.experimental.optimization import fuse
 from sprmamba.checkpoint import Checkpoint
 from sprmamba.model.backbone import Backbone
 from sprmamba_plugins.driver import CudaStream
-from sprmamba_runtime.backends import on_gpu
-from sprmamba_runtime.backends.cuda.encoder import Enqueue
 from sprmamba_runtime.backends.cuda.onnx_provider import cuda_sequence
-from sprmamba_runtime.backends.cuda.pipeline import KernelStep
+from sprmamba_runtime.backends.cuda.pipeline import Enqueue, KernelStep, on_gpu
 from sprmamba_runtime.bundle import Bundle
 from sprmamba_runtime.recognizer import Recognizer
 

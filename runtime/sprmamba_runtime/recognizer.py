@@ -22,7 +22,7 @@ from sprmamba_runtime.errors import SprmError, TruncatedVideoError
 from sprmamba_runtime.video.capture import CapturedFrame
 
 if TYPE_CHECKING:  # FFmpeg is loaded only for video files
-    from sprmamba_runtime.video.reader import Frame, Video
+    from sprmamba_runtime.video.reader import Frame
 
 _log = logging.getLogger(__name__)
 
@@ -142,7 +142,9 @@ class Recognizer:
         self, path: str | os.PathLike[str], input_fps: float | None = None
     ) -> Iterator["Frame"]:
         """The video's samples, as this model's recipe takes them."""
-        return self._open_video(Path(path), input_fps).frames()
+        from sprmamba_runtime.video.reader import Video
+
+        return Video(Path(path), input_fps, self.bundle.card.recipe).frames()
 
     def run(
         self,
@@ -178,8 +180,11 @@ class Recognizer:
             chunks: Chunks = (([time_s], [vector]) for time_s, vector in file.samples(self.bundle))
             chunks = _counted(chunks, file.length, progress)
         else:
+            from sprmamba_runtime.video.reader import Video
+
             self.require_backbone()
-            video = self._open_video(parts[0], input_fps, parts[1:], keyframes_s)
+            recipe = self.bundle.card.recipe
+            video = Video(parts[0], input_fps, recipe, False, parts[1:], keyframes_s)
             chunks = _counted(video.batches(self.pipeline.batch), video.expected_samples, progress)
         if sequence:
             results = self._in_one_pass(sequence, chunks, parts[0], keep_features)
@@ -193,18 +198,6 @@ class Recognizer:
         self.bundle.require_backbone()
         if self.pipeline.encoder is None:
             raise SprmError("this model was opened with features_only, so it takes no frames")
-
-    def _open_video(
-        self,
-        path: Path,
-        input_fps: float | None,
-        later_parts: Iterable[Path] = (),
-        keyframes_s: float | None = None,
-    ) -> "Video":
-        from sprmamba_runtime.video.reader import Video
-
-        recipe = self.bundle.card.recipe
-        return Video(path, input_fps, recipe, self.pipeline.on_gpu, list(later_parts), keyframes_s)
 
     def _streamed(
         self, stream: "Stream", chunks: Chunks, path: Path, keep: Keep | None
@@ -252,17 +245,9 @@ class Stream:
     recognizer: Recognizer
     step: Step  # the back end's, which checks nothing
 
-    def push(
-        self,
-        frame: Any,
-        pixel_format: str = "rgb",
-        *,
-        matrix: str | None = None,
-        color_range: str | None = None,
-    ) -> Prediction:
-        """A full-size, upright uint8 picture, on the host or on a GPU."""
-        prepared = self.recognizer.prepare(CapturedFrame(frame, pixel_format, matrix, color_range))
-        (result,) = self.recognizer.push([self], [prepared])
+    def push(self, frame: Any) -> Prediction:
+        """A full-size, upright uint8 RGB picture (H, W, 3), on the host or on a GPU."""
+        (result,) = self.recognizer.push([self], [self.recognizer.prepare(CapturedFrame(frame))])
         return self.recognizer.prediction(result)
 
     def push_features(self, vector: ArrayLike) -> Prediction:

@@ -16,7 +16,7 @@ def test_the_capture_loop(server, start, clip, bundle, tmp_path):
     run = start(bundle, server.url(), "results", program=program)
     (phase,) = wait_for(lambda: run.events("phase"))
     assert run.finish(signal.SIGINT) == 0
-    (result,) = (tmp_path / "results").iterdir()
+    (result,) = (tmp_path / "results").glob("*.csv")
     assert abs(float(read_rows(result)[0][2]) - phase["confidence"]) < 1e-6
 
 

@@ -56,7 +56,7 @@ def test_it_recovers_from_each_fault_and_never_shows_the_password(
     shown.extend((0, path.name.encode() + path.read_bytes()) for path in tmp_path.glob("out/*"))
     assert run.finish() == 0
 
-    (result,) = (tmp_path / "out").iterdir()
+    (result,) = (tmp_path / "out").glob("*.csv")
     times = [float(row[0]) for row in read_rows(result)]
     assert len(run.events("case_started")) == len(run.events("case_ended")) == 1
     assert times[0] == 0 and min(np.diff(times)) >= 1

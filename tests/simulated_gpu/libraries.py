@@ -16,7 +16,7 @@ from sprmamba_plugins.driver import CudaStream
 from sprmamba_plugins.launch import FusedStepLauncher
 from sprmamba_runtime.backends.cpu.session import open_session
 from sprmamba_runtime.backends.cuda import onnx_provider
-from sprmamba_runtime.backends.cuda.encoder import BATCH
+from sprmamba_runtime.backends.cuda.pipeline import BATCH
 from sprmamba_runtime.backends.trt import runners
 from sprmamba_runtime.bundle import BACKBONE_GRAPH, SEQUENCE_GRAPH, STEP_GRAPH
 from tests.simulated_gpu import device_view, enqueue_function

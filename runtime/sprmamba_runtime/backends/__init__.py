@@ -4,16 +4,15 @@ import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-from sprmamba_plugins.driver import CudaStream, gpu, has_gpu
+from sprmamba_plugins.driver import gpu, has_gpu
 from sprmamba_plugins.host import HostStep, usable_instruction_sets
 from sprmamba_plugins.host_build import KernelUnavailableError
 from sprmamba_plugins.nvrtc import nvrtc_version
 from sprmamba_runtime.backends.cpu.session import OnnxEncoder, import_onnxruntime
 from sprmamba_runtime.backends.cpu.temporal import OnnxStep, with_function_bodies, with_scan_kernel
 from sprmamba_runtime.backends.cuda import onnx_provider
-from sprmamba_runtime.backends.cuda.encoder import BATCH, DeviceEncoder, GpuEncoder, SharedStream
-from sprmamba_runtime.backends.cuda.pipeline import DeviceStep, GpuPipeline, KernelStep
-from sprmamba_runtime.backends.pipeline import CausalModel, Pipeline, SequenceModel
+from sprmamba_runtime.backends.cuda.pipeline import KernelStep, on_gpu
+from sprmamba_runtime.backends.pipeline import CausalModel, Loader, Pipeline, SequenceModel
 from sprmamba_runtime.backends.self_test import SelfTest
 from sprmamba_runtime.backends.trt import runners
 from sprmamba_runtime.backends.trt.builder import import_tensorrt
@@ -22,8 +21,6 @@ from sprmamba_runtime.bundle import SELF_TEST, Bundle
 from sprmamba_runtime.errors import BackendUnavailableError, SprmError
 
 _log = logging.getLogger(__name__)
-
-Loader = Callable[[Bundle, bool], Pipeline]  # the flag says whether to load the backbone
 
 
 def _on_host(
@@ -34,27 +31,6 @@ def _on_host(
         if bundle.causal:
             return Pipeline(bundle, encoder, causal(bundle))
         return Pipeline(bundle, encoder, sequence=sequence(bundle))
-
-    return load
-
-
-def on_gpu(
-    encoder: Callable[[Bundle, CudaStream], DeviceEncoder],
-    causal: Callable[[Bundle, CudaStream], DeviceStep],
-    sequence: Callable[[Bundle, SharedStream], SequenceModel],
-) -> Loader:
-    def load(bundle: Bundle, backbone: bool) -> Pipeline:
-        try:
-            with gpu().current():
-                stream = SharedStream()
-                frames = GpuEncoder(bundle, stream, encoder(bundle, stream)) if backbone else None
-                if bundle.causal:
-                    return GpuPipeline(bundle, stream, frames, causal(bundle, stream))
-                return Pipeline(bundle, frames, None, sequence(bundle, stream), BATCH, on_gpu=True)
-        except (SprmError, KernelUnavailableError):
-            raise
-        except Exception as error:  # the GPU libraries' errors have no narrower common base
-            raise BackendUnavailableError(f"{type(error).__name__}: {error}") from error
 
     return load
 

@@ -1,34 +1,27 @@
 """Editing an ONNX file without the onnx package, which a target does not have."""
 
-from collections.abc import Iterator
+_FUNCTIONS = 25  # the number of that field of a model
 
 
 def without_functions(model: bytes) -> bytes:
     """Drop the function bodies, which some runtimes prefer to a plugin of the same name."""
-    return b"".join(field for number, field in _fields(model) if number != 25)
-
-
-def _fields(message: bytes) -> Iterator[tuple[int, bytes]]:
-    position = 0
-
-    def varint() -> int:
-        nonlocal position
-        value = shift = 0
-        while True:
-            byte = message[position]
-            position += 1
-            value |= (byte & 0x7F) << shift
-            shift += 7
-            if byte < 0x80:
-                return value
-
-    while position < len(message):
-        start = position
-        key = varint()
-        value = varint()
+    kept = []
+    start = 0
+    while start < len(model):
+        key, end = _varint(model, start)
+        value, end = _varint(model, end)
         if key & 7 == 2:  # a model has only varints, and strings, which start with their length
-            position += value
-        yield key >> 3, message[start:position]
+            end += value
+        if key >> 3 != _FUNCTIONS:
+            kept.append(model[start:end])
+        start = end
+    return b"".join(kept)
+
+
+def _varint(message: bytes, start: int) -> tuple[int, int]:
+    """Its value and its end. Each byte holds seven bits, and the eighth says that more follow."""
+    end = next(i for i in range(start, len(message)) if message[i] < 0x80) + 1
+    return sum((byte & 0x7F) << 7 * i for i, byte in enumerate(message[start:end])), end
 
 
 def integer_product() -> bytes:

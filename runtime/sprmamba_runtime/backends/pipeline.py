@@ -14,6 +14,7 @@ from sprmamba_runtime.errors import SprmError
 
 Step = Callable[[Floats], Floats]  # a frame's features (D,) to its probabilities; it owns its state
 Frames = Sequence[Pixels] | Pixels  # preprocessed, each (size, size, 3)
+Loader = Callable[[Bundle, bool], "Pipeline"]  # the flag says whether to load the backbone
 
 
 class Encoder(Protocol):
@@ -54,7 +55,8 @@ class Pipeline:
 
     def encode(self, frames: Frames) -> Floats:
         assert self.encoder is not None
-        return self.encoder.encode(np.asarray(frames))
+        batches = (frames[i : i + self.batch] for i in range(0, len(frames), self.batch))
+        return np.concatenate([self.encoder.encode(np.asarray(batch)) for batch in batches])
 
     def push(self, streams: Sequence[Any], frames: Frames) -> tuple[Floats, Floats]:
         """Step each of `new_stream`'s streams by its frame; one may be named several times.

@@ -86,9 +86,7 @@ class Batch:
             return self._stack.enter_context(
                 closing(ClusterPool(assignment, settings.files.cluster))
             )
-        recognizer = Recognizer.open(
-            self._bundle.folder, settings.backend, features_only=features_only
-        )
+        recognizer = Recognizer.open(self._bundle, settings.backend, features_only=features_only)
         return self._stack.enter_context(closing(LocalPool(Worker(recognizer, settings, scratch))))
 
     def plan(self) -> tuple[int, int]:

@@ -67,8 +67,7 @@ def measure(
     record["frames_per_s_by_streams"] = {n: _rate(recognizer, streams[:n], test) for n in sizes}
     checks = test.run(bundle, pipeline)
     passed = all(check.passed for check in checks)
-    record["self_test"] = {"passed": passed, "checks": list(map(str, checks))}
-    return record
+    return record | {"self_test": {"passed": passed, "checks": list(map(str, checks))}}
 
 
 def _peak_host_mb() -> float:

@@ -50,11 +50,11 @@ class LiveCase:
         self.moment = first
         self._started_at = first.at
         self.earlier: tuple[Span, ...] = ()  # debounced, before the current span
-        self._current: Span | None = None
+        self.current: tuple[Span, ...] = ()  # one span, from the first sample on
 
     def time_of(self, moment: Moment) -> float:
         """By the source's timestamps where they reach, and else by the clock."""
-        if self._current is None:
+        if not self.current:
             return 0.0
         if moment.stretch == self.moment.stretch:
             return self.time_s + moment.second - self.moment.second
@@ -68,24 +68,19 @@ class LiveCase:
     ) -> PhaseChange | None:
         phase = prediction.phase
         change = self.debouncer.add(time_s, phase, prediction.confidence, after_gap=after_gap)
-        if self._current is None:
+        if not self.current:
             self._started_at = moment.at
         if change:
             start_s = time_s - change.delay_s
-            if self._current:
-                end_s = self._current[1] if after_gap else start_s
-                self.earlier += ((self._current[0], end_s, self._current[2]),)
+            if self.current:
+                began_s, reached_s, previous = self.current[0]
+                self.earlier += ((began_s, reached_s if after_gap else start_s, previous),)
         else:
-            assert self._current is not None
-            start_s, _, phase = self._current
-        self._current = start_s, time_s + 1, phase
+            start_s, _, phase = self.current[0]
+        self.current = ((start_s, time_s + 1, phase),)
         self.time_s = time_s
         self.moment = moment
         return change
-
-    @property
-    def current(self) -> tuple[Span, ...]:
-        return (self._current,) if self._current else ()
 
 
 class Tracker:
@@ -140,17 +135,9 @@ class Tracker:
         """Where in a recording the case carries on."""
         return self._case.moment.second + 1 if self._case else 0
 
-    def push(
-        self,
-        frame: Any,
-        pixel_format: str = "rgb",
-        *,
-        matrix: str | None = None,
-        color_range: str | None = None,
-    ) -> list[Update]:
+    def push(self, frame: Any) -> list[Update]:
         """Give it every frame as it is captured. It uses one a second, by the model's recipe."""
-        captured = CapturedFrame(frame, pixel_format, matrix, color_range)
-        sample = self._sampler.add(captured, self._clock())
+        sample = self._sampler.add(CapturedFrame(frame), self._clock())
         if sample is None:
             return self._news()
         picked, moment = sample

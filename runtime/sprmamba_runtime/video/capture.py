@@ -1,6 +1,5 @@
-"""Frames as a program captures them: on the host or on a GPU, in one of several pixel formats."""
+"""Frames as a program captures them, on the host or on a GPU."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -10,21 +9,11 @@ from sprmamba_plugins.host_build import KernelUnavailableError
 from sprmamba_runtime._util.arrays import Pixels
 from sprmamba_runtime.errors import SprmError
 
-_GLANCE = 48  # the most rows and columns of a glance
-
 
 class CapturedFrame:
     """A full-size, upright picture. It refers to the caller's memory, and copies none."""
 
-    def __init__(
-        self,
-        frame: Any,
-        pixel_format: str = "rgb",
-        matrix: str | None = None,
-        color_range: str | None = None,
-    ) -> None:
-        if (pixel_format, matrix, color_range) != ("rgb", None, None):
-            raise SprmError(f"the pixel format is {pixel_format!r}; it must be rgb")
+    def __init__(self, frame: Any) -> None:
         self._frame = frame
 
     def rgb(self) -> Pixels:
@@ -32,11 +21,6 @@ class CapturedFrame:
         interface = getattr(self._frame, "__cuda_array_interface__", None)
         rgb: Pixels = _to_host(interface) if interface else self._frame
         return rgb
-
-    def glance(self) -> Pixels:
-        """An even grid of at most 48 x 48 of its pixels, as RGB on the host."""
-        rgb = self.rgb()
-        return rgb[:: math.ceil(len(rgb) / _GLANCE), :: math.ceil(rgb.shape[1] / _GLANCE)]
 
 
 def _to_host(interface: dict[str, Any]) -> Pixels:

@@ -8,7 +8,7 @@ import numpy as np
 from sprmamba_plugins.driver import CudaError, CudaStream
 from sprmamba_runtime.backends.cpu.session import import_onnxruntime
 from sprmamba_runtime.backends.cpu.temporal import OnnxSequence
-from sprmamba_runtime.backends.cuda.encoder import Enqueue
+from sprmamba_runtime.backends.cuda.pipeline import Enqueue
 from sprmamba_runtime.bundle import BACKBONE_GRAPH, SEQUENCE_GRAPH, Bundle
 from sprmamba_runtime.errors import BackendUnavailableError
 

@@ -1,18 +1,75 @@
 """Joining an encoder and a causal model on a GPU. The state stays on the device."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Protocol
 
 import numpy as np
 
-from sprmamba_plugins.driver import CudaStream, DeviceBuffer, HostDeviceBuffer
+from sprmamba_plugins.driver import CudaError, CudaStream, DeviceBuffer, HostDeviceBuffer, gpu
+from sprmamba_plugins.host_build import KernelUnavailableError
 from sprmamba_plugins.launch import FusedStepLauncher, state_handle
 from sprmamba_runtime._util.arrays import Floats
-from sprmamba_runtime.backends.cuda.encoder import BATCH, Enqueue, GpuEncoder, SharedStream
-from sprmamba_runtime.backends.pipeline import Frames, Pipeline
+from sprmamba_runtime.backends.pipeline import Frames, Loader, Pipeline, SequenceModel
 from sprmamba_runtime.bundle import Bundle
+from sprmamba_runtime.errors import BackendUnavailableError, SprmError
+
+BATCH = 32
+
+Enqueue = Callable[[], None]
+
+
+class DeviceEncoder(Protocol):
+    """A backbone on a GPU, tied to one CUDA stream. Its arguments are device addresses."""
+
+    capturable: bool  # whether a CUDA graph can record it
+
+    def bind(self, frames: int, features: int, batch: int) -> Enqueue: ...
+
+
+class SharedStream(CudaStream):
+    def __init__(self) -> None:
+        super().__init__()
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """The stream and the GPU's context for one caller. All its work is done by the end."""
+        try:
+            with self._lock, gpu().current():
+                try:
+                    yield
+                finally:  # even after Ctrl-C: the next call refills buffers that are being read
+                    self.wait()
+        except CudaError as error:
+            raise SprmError(f"the GPU failed: {error}") from error
+
+
+class GpuEncoder:
+    """A device encoder with pinned buffers for a batch of frames and their features."""
+
+    def __init__(self, bundle: Bundle, stream: SharedStream, backbone: DeviceEncoder) -> None:
+        side = bundle.card.recipe.size
+        self._stream = stream
+        self.capturable = backbone.capturable
+        self.frames = HostDeviceBuffer((BATCH, side, side, 3), np.uint8)
+        self.features = HostDeviceBuffer((BATCH, bundle.sizes.feature_size))
+        stream.upload(self.frames)
+        self._bound = cache(partial(backbone.bind, self.frames.address, self.features.address))
+
+    def encode(self, frames: Frames) -> Floats:
+        with self._stream.turn():
+            self.frames.host[: len(frames)] = frames
+            self.enqueue(len(frames))
+            return self._stream.fetch(self.features, len(frames))
+
+    def enqueue(self, rows: int) -> None:
+        """From the first rows of `frames` on the host to those of `features` on the device."""
+        self._stream.upload(self.frames, rows)
+        self._bound(1 if rows == 1 else BATCH)()
 
 
 class DeviceStep(Protocol):
@@ -116,3 +173,24 @@ class GpuPipeline(Pipeline):
         self._stream.upload(self._handles, rows)
         self._bound(features.address, self._handles.address, self._probabilities.address, rows)()
         self._stream.download(self._probabilities, rows)
+
+
+def on_gpu(
+    encoder: Callable[[Bundle, CudaStream], DeviceEncoder],
+    causal: Callable[[Bundle, CudaStream], DeviceStep],
+    sequence: Callable[[Bundle, SharedStream], SequenceModel],
+) -> Loader:
+    def load(bundle: Bundle, backbone: bool) -> Pipeline:
+        try:
+            with gpu().current():
+                stream = SharedStream()
+                frames = GpuEncoder(bundle, stream, encoder(bundle, stream)) if backbone else None
+                if bundle.causal:
+                    return GpuPipeline(bundle, stream, frames, causal(bundle, stream))
+                return Pipeline(bundle, frames, None, sequence(bundle, stream), BATCH, on_gpu=True)
+        except (SprmError, KernelUnavailableError):
+            raise
+        except Exception as error:  # the GPU libraries' errors have no narrower common base
+            raise BackendUnavailableError(f"{type(error).__name__}: {error}") from error
+
+    return load

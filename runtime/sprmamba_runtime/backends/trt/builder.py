@@ -18,7 +18,7 @@ from sprmamba_plugins.host_build import source_digest
 from sprmamba_plugins.tensorrt import create_plugin, register
 from sprmamba_runtime import __version__
 from sprmamba_runtime._util.defaults import DEFAULT_CONTEXT
-from sprmamba_runtime.backends.cuda.encoder import BATCH
+from sprmamba_runtime.backends.cuda.pipeline import BATCH
 from sprmamba_runtime.backends.graph_bytes import without_functions
 from sprmamba_runtime.bundle import BACKBONE_GRAPH, SEQUENCE_GRAPH, STEP_GRAPH, WEIGHTS, Bundle
 from sprmamba_runtime.errors import BackendUnavailableError, SprmError
@@ -168,9 +168,8 @@ def _build(bundle: Bundle, kind: Kind) -> bytes:
     timings = CacheEntry("timings", _machine())
     with tempfile.TemporaryDirectory() as exchange:
         Path(exchange, "timings").write_bytes(timings.read() or b"")
-        arguments = [str(bundle.folder.resolve()), kind, exchange]
         done = subprocess.run(
-            [sys.executable, "-m", __name__, *arguments],
+            [sys.executable, "-m", __name__, str(bundle.folder.resolve()), kind, exchange],
             cwd=exchange,  # so that no file of the user's is imported
             capture_output=True,
             text=True,

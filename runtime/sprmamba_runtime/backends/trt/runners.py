@@ -9,7 +9,7 @@ from sprmamba_plugins.driver import CudaError, CudaStream, DeviceBuffer, HostDev
 from sprmamba_plugins.launch import MoveLauncher
 from sprmamba_plugins.state_moves import StateMoves
 from sprmamba_runtime._util.arrays import Floats
-from sprmamba_runtime.backends.cuda.encoder import Enqueue, SharedStream
+from sprmamba_runtime.backends.cuda.pipeline import Enqueue, SharedStream
 from sprmamba_runtime.backends.pipeline import Step
 from sprmamba_runtime.backends.trt.builder import import_tensorrt, load_engine
 from sprmamba_runtime.bundle import Bundle
@@ -30,11 +30,9 @@ class Execution:
     """An execution context. A CUDA graph needs one to itself, never bound again."""
 
     def __init__(self, engine: Any, stream: CudaStream, profile: int = 0) -> None:
-        trt = import_tensorrt()
         # By default it would take the memory of the engine's largest profile.
-        context = engine.create_execution_context(
-            trt.ExecutionContextAllocationStrategy.ON_PROFILE_CHANGE
-        )
+        strategy = import_tensorrt().ExecutionContextAllocationStrategy.ON_PROFILE_CHANGE
+        context = engine.create_execution_context(strategy)
         _require(context, "make an execution context")
         _require(context.set_optimization_profile_async(profile, stream.handle), "select a profile")
         self._context = context
@@ -52,8 +50,7 @@ class Execution:
         return self
 
     def __call__(self) -> None:
-        context = self._context
-        _require(context.execute_async_v3(self._stream.handle), "run an engine")
+        _require(self._context.execute_async_v3(self._stream.handle), "run an engine")
 
 
 class EngineEncoder:

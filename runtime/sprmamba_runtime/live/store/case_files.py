@@ -88,8 +88,8 @@ class CaseFiles:
             if not text.startswith(found):
                 return None
             rows.append(text[len(found) :])
-            offset = offset + len(text)
-            entries = entries + 1
+            offset += len(text)
+            entries += 1
         if size > offset:
             return None
         self._journal.keep(entries)

@@ -22,7 +22,8 @@ class EventFile:
             raise
 
     def _prepare(self, path: Path, overwrite: bool) -> None:
-        if not (size := self._file.size):
+        size = self._file.size
+        if not size:
             return
         try:
             first = json.loads(self._file.read(0, _LONGEST_LINE).partition(b"\n")[0])
