@@ -74,7 +74,7 @@ class HostStep:
 
 
 class TrainingPass(IntEnum):
-    """As in kernels/training.h, which says what tensors each takes."""
+    """As in kernels/host_training.h, which says what tensors each takes."""
 
     SCAN_FORWARD = 0
     SCAN_BACKWARD = 1

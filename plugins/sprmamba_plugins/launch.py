@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from sprmamba_plugins.driver import api, architecture, call
+from sprmamba_plugins.driver import _entered, api, architecture, call
 from sprmamba_plugins.layout import PANEL, StepSizes
-from sprmamba_plugins.nvrtc import THREADS, cubin
+from sprmamba_plugins.nvrtc import TUNINGS, Tuning, cubin
 
 _SEAL = 0x5350524D616D6261  # as in kernels/state_handle.h
 MOST_SCAN_STATES = 384  # what fits in the 48 KiB of shared memory that every GPU grants
@@ -24,15 +24,25 @@ def state_handle(address: int) -> tuple[int, int]:
 
 
 @cache
-def _module(context: int, source: str, sizes: StepSizes | None) -> Any:
-    return call("cuModuleLoadData", cubin(source, architecture(call("cuCtxGetDevice")), sizes))
+def _module(
+    context: int, source: str, sizes: StepSizes | None, tuning: tuple[tuple[str, int], ...]
+) -> Any:
+    arch = architecture(call("cuCtxGetDevice"))
+    return call("cuModuleLoadData", cubin(source, arch, sizes, dict(tuning)))
 
 
 class _Kernel:
-    def __init__(self, source: str, function: str, sizes: StepSizes | None = None) -> None:
-        module = _module(int(call("cuCtxGetCurrent")), source, sizes)
+    def __init__(
+        self,
+        source: str,
+        function: str,
+        sizes: StepSizes | None = None,
+        tuning: Tuning | None = None,
+    ) -> None:
+        self.tuning = {**TUNINGS[source], **(tuning or {})}
+        module = _module(int(call("cuCtxGetCurrent")), source, sizes, tuple(self.tuning.items()))
         self.function = call("cuModuleGetFunction", module, function.encode())
-        self._block = (THREADS[source], 1, 1)
+        self._block = (self.tuning["THREADS"], 1, 1)
 
     def __call__(
         self,
@@ -59,8 +69,10 @@ class _Kernel:
 
 
 class FusedStepLauncher:
-    def __init__(self, sizes: StepSizes) -> None:
-        self._kernel = _Kernel("fused_step", "fused_step", sizes)
+    """`tuning` changes some of the switches in kernels/tunings.json, to measure an alternative."""
+
+    def __init__(self, sizes: StepSizes, tuning: Tuning | None = None) -> None:
+        self._kernel = _Kernel("fused_step", "fused_step", sizes, tuning)
         self._shared_bytes = 4 * sizes.scratch_floats
         self._state_floats = sizes.state_floats
         limit = api().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
@@ -84,7 +96,8 @@ class FusedStepLauncher:
         self._launch((weights, 0, states, features, probabilities), rows, stream)
 
     def _launch(self, addresses: Sequence[int], rows: int, stream: int) -> None:
-        self._kernel((rows, 1), self._shared_bytes, stream, addresses, (rows, self._state_floats))
+        grid = (rows, self._kernel.tuning["STAGE_BLOCKS"])
+        self._kernel(grid, self._shared_bytes, stream, addresses, (rows, self._state_floats))
 
 
 class ScanLauncher:
@@ -101,11 +114,28 @@ class ScanLauncher:
         (batch, length, channels), _, (heads, decays), (_, _, states) = shapes[:4]
         if states > MOST_SCAN_STATES:
             raise ValueError(f"the state size is {states}; the limit is {MOST_SCAN_STATES}")
-        grid, sizes = (
-            (batch, math.ceil(channels / PANEL)),
-            (length, channels, states, heads, decays),
-        )
+        grid = (batch, math.ceil(channels / PANEL))
+        sizes = (length, channels, states, heads, decays)
         self._kernels[half](grid, 8 * states * PANEL, stream, addresses, sizes)
+
+
+class TrainingScanLauncher:
+    """On the GPU of that number. It needs no current context: autograd's threads may have none."""
+
+    def __init__(self, ordinal: int) -> None:
+        self._context = call("cuDevicePrimaryCtxRetain", call("cuDeviceGet", ordinal))
+        with _entered(self._context):
+            self._forward = _Kernel("training", "training_scan_forward")
+            self._backward = _Kernel("training", "training_scan_backward")
+
+    def __call__(
+        self, addresses: Sequence[int], sizes: Sequence[int], backward: bool, stream: int
+    ) -> None:
+        """`addresses` are as in kernels/training.cu. `sizes` is batch, length, E and N."""
+        batch, length, channels, states = sizes
+        kernel = self._backward if backward else self._forward
+        with _entered(self._context):
+            kernel((batch, channels // PANEL), 0, stream, addresses, (length, channels, states))
 
 
 class MoveLauncher:

@@ -12,6 +12,7 @@ Floats = NDArray[np.float32]
 
 LAYOUT_VERSION = 1  # of the packed weights and the state, which graphs and engines may hold
 PANEL = 16  # as in kernels/teamwork.h
+_MOST_PREFETCHED_PANELS = 2**24  # the largest count that a float32 holds exactly
 _ACTIVATION_ROWS = 13  # FusedStep::ROWS
 _SCAN_PARTS = ("gate", "in_proj", "conv", "x_proj", "dt_proj", "A_log", "D", "scan_norm")
 _ATTENTION_PARTS = ("qkv", "attention_proj")
@@ -122,9 +123,11 @@ def aligned_zeros(floats: int) -> Floats:
 
 def pack_weights(sizes: StepSizes, weights: Mapping[str, Floats], norm_epsilon: float) -> Floats:
     """Lay out the PyTorch model's state dict. Raises ValueError if it does not fit `sizes`."""
-    matrices = [np.array([norm_epsilon], np.float32), *_Packer(sizes, weights).model()]
-    parts = [_panels(matrix) for matrix in matrices]
-    return np.concatenate(parts, out=aligned_zeros(sum(map(len, parts))))
+    parts = [np.zeros(PANEL, np.float32), *map(_panels, _Packer(sizes, weights).model())]
+    packed = np.concatenate(parts, out=aligned_zeros(sum(map(len, parts))))
+    packed[0] = norm_epsilon
+    packed[1] = min(len(packed) // PANEL, _MOST_PREFETCHED_PANELS)  # where prefetching stops
+    return packed
 
 
 def _pad(array: Floats, axis: int) -> Floats:

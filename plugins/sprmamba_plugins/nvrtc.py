@@ -1,6 +1,8 @@
 """Compiles the kernel source for a GPU. It needs NVRTC, but no GPU and no CUDA toolkit."""
 
+import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from sprmamba_plugins.cache import CacheEntry
@@ -8,26 +10,31 @@ from sprmamba_plugins.driver import cuda_binding
 from sprmamba_plugins.host_build import KERNELS, KernelUnavailableError, source_digest
 from sprmamba_plugins.layout import PAPER_SIZES, StepSizes
 
-# Each source file's threads per block. The scan's are one team per Vec of a panel.
-THREADS = {"fused_step": 256, "selective_scan": 32, "move_state": 256}
+Tuning = Mapping[str, int]  # the switches that kernels/tuning.h describes
+
+# Each source file's own. The native plugin's build reads the same file.
+TUNINGS: dict[str, Tuning] = json.loads((KERNELS / "tunings.json").read_text())
 
 
 def compile_kernels(arch: str, sizes: StepSizes = PAPER_SIZES) -> dict[str, bytes]:
     """The cubins for an architecture such as "sm_87", by name. The fused step is for `sizes`."""
-    return {name: cubin(name, arch, sizes if name == "fused_step" else None) for name in THREADS}
+    return {name: cubin(name, arch, sizes if name == "fused_step" else None) for name in TUNINGS}
 
 
-def cubin(name: str, arch: str, sizes: StepSizes | None) -> bytes:
+def cubin(name: str, arch: str, sizes: StepSizes | None, tuning: Tuning | None = None) -> bytes:
     """Machine code, since PTX from a newer NVRTC does not load on an older driver."""
-    entry = CacheEntry("cubin", name, _options(name, arch, sizes), source_digest(), nvrtc_version())
-    return entry.get(lambda: compile_source(name, arch, sizes)[0])
+    options = _options(name, arch, sizes, tuning)
+    entry = CacheEntry("cubin", name, options, source_digest(), nvrtc_version())
+    return entry.get(lambda: compile_source(name, arch, sizes, tuning=tuning)[0])
 
 
 def nvrtc_version() -> str:
     return "{}.{}".format(*_call("nvrtcVersion"))
 
 
-def compile_source(name: str, arch: str, sizes: StepSizes | None, *extra: str) -> tuple[bytes, str]:
+def compile_source(
+    name: str, arch: str, sizes: StepSizes | None, *extra: str, tuning: Tuning | None = None
+) -> tuple[bytes, str]:
     """A fresh cubin and the compiler's log."""
     headers = sorted(KERNELS.glob("*.h"))
     (program,) = _call(
@@ -39,7 +46,7 @@ def compile_source(name: str, arch: str, sizes: StepSizes | None, *extra: str) -
         [header.name.encode() for header in headers],
     )
     try:
-        options = [option.encode() for option in (*_options(name, arch, sizes), *extra)]
+        options = [option.encode() for option in (*_options(name, arch, sizes, tuning), *extra)]
         (status,) = cuda_binding("nvrtc").nvrtcCompileProgram(program, len(options), options)
         log = _fetch("ProgramLog", program).decode().strip("\0\n")
         if status:
@@ -51,11 +58,13 @@ def compile_source(name: str, arch: str, sizes: StepSizes | None, *extra: str) -
         _call("nvrtcDestroyProgram", program)
 
 
-def _options(name: str, arch: str, sizes: StepSizes | None) -> list[str]:
+def _options(
+    name: str, arch: str, sizes: StepSizes | None, tuning: Tuning | None = None
+) -> list[str]:
     if not re.fullmatch(r"sm_\d+[a-z]?", arch):
         raise ValueError(f"the architecture is {arch!r}; it must be like 'sm_87'")
     options = [f"--gpu-architecture={arch}", "--std=c++17", "--device-as-default-execution-space"]
-    options.append(f"-DTHREADS={THREADS[name]}")
+    options += [f"-D{switch}={value}" for switch, value in (tuning or TUNINGS[name]).items()]
     if sizes:
         options.append("-DSIZES=" + ",".join(map(str, sizes.as_array())))
     return options

@@ -1,6 +1,7 @@
 """Fast stand-ins, with gradients, for the model's scan and causal norm."""
 
 import copy
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -11,26 +12,27 @@ from sprmamba.model.norm import InstanceNorm
 from sprmamba.model.scan import SelectiveScan
 from sprmamba_plugins.host import TrainingPass, usable_instruction_sets
 from sprmamba_plugins.host_build import KernelUnavailableError
+from sprmamba_plugins.launch import TrainingScanLauncher
 from sprmamba_plugins.layout import PANEL
 
 
 def with_fast_kernels(model: nn.Module, device: torch.device) -> tuple[nn.Module, str]:
     """A model that shares this one's weights, and the name of the scan that it uses."""
+    on_cpu = device.type == "cpu"
     try:
-        scan: nn.Module = _HostScan() if device.type == "cpu" else _MambaScan()
-    except (KernelUnavailableError, ImportError) as error:
-        remedy = error if device.type == "cpu" else "install the `mamba` extra"
-        return model, f"PyTorch's slow scan ({remedy})"
+        scan = _FastScan(_HostKernels() if on_cpu else _GpuKernels(device))
+    except KernelUnavailableError as error:
+        return model, f"PyTorch's slow scan ({error})"
     shared: dict[int, Any] = {id(t): t for t in (*model.parameters(), *model.buffers())}
     fast = copy.deepcopy(model, shared)
     for name, module in list(fast.named_modules()):
         if isinstance(module, SelectiveScan):
             fast.set_submodule(name, scan)
-        elif isinstance(module, InstanceNorm) and module.causal and device.type == "cpu":
+        elif isinstance(module, InstanceNorm) and module.causal and on_cpu:
             fast.set_submodule(name, _HostNorm(True, module.epsilon))
-        elif isinstance(module, nn.Conv1d) and device.type == "cpu":
+        elif isinstance(module, nn.Conv1d) and on_cpu:
             fast.set_submodule(name, _HostConv(module))
-    return fast, "our compiled scan" if device.type == "cpu" else "mamba-ssm's scan"
+    return fast, "our compiled scan"
 
 
 def _whole_panels(tensor: Tensor) -> Tensor:
@@ -46,41 +48,90 @@ def _addresses(*tensors: Tensor) -> list[int]:
     return [tensor.data_ptr() for tensor in tensors]
 
 
-class _HostScan(nn.Module):
-    """From a zero state, with a decay for each channel and state. The final state is not given."""
+class _HostKernels:
+    """The scan's two passes. The operands are x, dt, A, B, C and D of kernels/training.h."""
 
     def __init__(self) -> None:
-        super().__init__()
         usable_instruction_sets()
+
+    def forward(self, operands: Sequence[Tensor]) -> Tensor:
+        x, _, A, *_ = operands
+        y = torch.empty_like(x)
+        scratch = x.new_empty(2 * len(A) * PANEL)
+        TrainingPass.SCAN_FORWARD.run(_addresses(*operands, y, scratch), (*x.shape, len(A)))
+        return y
+
+    def backward(self, operands: Sequence[Tensor], dy: Tensor) -> tuple[Tensor, ...]:
+        x, dt, A, B, C, D = operands
+        scratch = x.new_empty((2 + 3 * x.shape[1]) * len(A) * PANEL)
+        new = torch.empty_like
+        gradients = new(x), new(dt), torch.zeros_like(A), new(B), new(C), torch.zeros_like(D)
+        addresses = _addresses(*operands, dy, scratch, *gradients)
+        TrainingPass.SCAN_BACKWARD.run(addresses, (*x.shape, len(A)))
+        return gradients
+
+
+class _GpuKernels:
+    """The same on a GPU, where each panel of channels of each sequence has a block."""
+
+    def __init__(self, device: torch.device) -> None:
+        ordinal = torch.cuda.current_device() if device.index is None else device.index
+        self._launcher = TrainingScanLauncher(ordinal)
+
+    def forward(self, operands: Sequence[Tensor]) -> Tensor:
+        x, _, A, *_ = operands
+        y = torch.empty_like(x)
+        scratch = x.new_empty(len(x), 2, *A.shape)
+        self._launch([*operands, y, scratch], backward=False)
+        return y
+
+    def backward(self, operands: Sequence[Tensor], dy: Tensor) -> tuple[Tensor, ...]:
+        x, dt, A, *_ = operands
+        batch, length, channels = x.shape
+        scratch = x.new_empty(batch, 2 + length, *A.shape)
+        dx = torch.empty_like(x)
+        ddt = torch.empty_like(dt)
+        # Each block's share of the other gradients.
+        dA = x.new_zeros(batch, *A.shape)
+        dD = x.new_zeros(batch, channels)
+        dB, dC = x.new_empty(2, batch, channels // PANEL, length, len(A), PANEL)
+        self._launch([*operands, dy, scratch, dx, ddt, dA, dB, dC, dD], backward=True)
+        return dx, ddt, dA.sum(0), dB.sum((1, 4)), dC.sum((1, 4)), dD.sum(0)
+
+    def _launch(self, tensors: Sequence[Tensor], backward: bool) -> None:
+        x, _, A, *_ = tensors
+        stream = torch.cuda.current_stream(x.device).cuda_stream
+        self._launcher(_addresses(*tensors), (*x.shape, len(A)), backward, stream)
+
+
+class _FastScan(nn.Module):
+    """From a zero state, with a decay for each channel and state. The final state is not given."""
+
+    def __init__(self, kernels: _HostKernels | _GpuKernels) -> None:
+        super().__init__()
+        self._kernels = kernels
 
     def forward(
         self, x: Tensor, dt: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor
     ) -> tuple[Tensor, None]:
         assert dt.shape == x.shape and A.shape == (x.shape[2], B.shape[2])
         wide = map(_whole_panels, (x, dt, A.T))
-        B, C = B.float().contiguous(), C.float().contiguous()
-        y = _Scan.apply(*wide, B, C, _whole_panels(D))
+        B = B.float().contiguous()
+        C = C.float().contiguous()
+        y = _Scan.apply(self._kernels, *wide, B, C, _whole_panels(D))
         return _cut(y, x.shape[2]), None
 
 
 class _Scan(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, *operands: Tensor) -> Tensor:
-        x, states = operands[0], len(operands[2])
-        y, scratch = torch.empty_like(x), x.new_empty(2 * states * PANEL)
-        TrainingPass.SCAN_FORWARD.run(_addresses(*operands, y, scratch), (*x.shape, states))
+    def forward(ctx: Any, kernels: _HostKernels | _GpuKernels, *operands: Tensor) -> Tensor:
+        ctx.kernels = kernels
         ctx.save_for_backward(*operands)
-        return y
+        return kernels.forward(operands)
 
     @staticmethod
-    def backward(ctx: Any, *outer: Tensor) -> tuple[Tensor, ...]:
-        x, dt, A, B, C, D = operands = ctx.saved_tensors
-        dy, scratch = outer[0].contiguous(), x.new_empty((2 + 3 * x.shape[1]) * len(A) * PANEL)
-        new = torch.empty_like
-        gradients = new(x), new(dt), torch.zeros_like(A), new(B), new(C), torch.zeros_like(D)
-        addresses = _addresses(*operands, dy, scratch, *gradients)
-        TrainingPass.SCAN_BACKWARD.run(addresses, (*x.shape, len(A)))
-        return gradients
+    def backward(ctx: Any, *outer: Tensor) -> tuple[Tensor | None, ...]:
+        return None, *ctx.kernels.backward(ctx.saved_tensors, outer[0].contiguous())
 
 
 class _HostNorm(InstanceNorm):
@@ -123,19 +174,3 @@ class _HostConv(nn.Module):
         for view, weight in zip(views, conv.weight[:, 0].T.contiguous(), strict=True):
             y = torch.addcmul(y, view, weight)
         return y.mT
-
-
-class _MambaScan(nn.Module):
-    """mamba-ssm's CUDA scan, in FP32. It has the channels before the length."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        from mamba_ssm.ops.selective_scan_interface import selective_scan_fn
-
-        self._scan = selective_scan_fn
-
-    def forward(
-        self, x: Tensor, dt: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor
-    ) -> tuple[Tensor, None]:
-        x, dt, B, C = (tensor.float().mT.contiguous() for tensor in (x, dt, B, C))
-        return self._scan(x, dt, A.float(), B, C, D.float()).mT, None

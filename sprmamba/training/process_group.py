@@ -59,7 +59,7 @@ class ProcessGroup:
     def has_bfloat16(self) -> bool:
         """Whether the device has instructions for it."""
         if self.device.type == "cuda":
-            return torch.cuda.is_bf16_supported(False)
+            return bool(torch.cuda.is_bf16_supported(False))
         return bool(torch.cpu._is_avx512_bf16_supported())
 
     def mixed_precision(self) -> torch.autocast:

@@ -1,6 +1,5 @@
-"""The kernels, through the plugins' `enqueue` on device addresses."""
+"""The kernels on device addresses. The tests named "briefly" are short enough for racecheck."""
 
-from dataclasses import asdict
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,7 +10,7 @@ from sprmamba.model import Settings, selective_scan
 from sprmamba_export.reference import reference_probabilities, synthetic_features
 from sprmamba_plugins.driver import CudaStream
 from sprmamba_plugins.launch import MoveLauncher, state_handle
-from sprmamba_plugins.operations import FusedStep, SelectiveScan
+from sprmamba_plugins.operations import FusedStep, SelectiveScan, fused_step_fields
 from tests.models import SCAN_SHAPES, SMALL, kernel_inputs, random_model, scan_case, state_moves
 
 
@@ -65,7 +64,7 @@ def fused_step(model, cases, stream):
     states = torch.zeros(cases, sizes.state_floats).cuda()
     handles = torch.tensor([state_handle(state.data_ptr()) for state in states]).cuda()
     features, result = (torch.zeros(cases, n).cuda() for n in (sizes.feature_size, sizes.phases))
-    operation = FusedStep(asdict(sizes) | {"weight_count": len(weights)})
+    operation = FusedStep(fused_step_fields(sizes, len(weights)))
     inputs = [features, handles, torch.from_numpy(weights).cuda()]
     return enqueuer(operation, inputs, [result], stream), features, handles, states, result
 
@@ -94,6 +93,27 @@ def test_graph_replay_matches_pytorch_across_every_rings_wrap(stream, settings, 
     assert np.abs(torch.stack(found).cpu().numpy() - expected).max() < 1e-4
 
 
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_state_tensor_is_stepped_in_place_or_copied_first(stream, in_place):
+    model = random_model()
+    videos = np.stack([synthetic_features(model, 70, seed) for seed in range(2)], 1)
+    sizes, weights = kernel_inputs(model)
+    operation = FusedStep(fused_step_fields(sizes, len(weights), state_tensor=True))
+    weights = torch.from_numpy(weights).cuda()
+    state = torch.zeros(2, sizes.state_floats).cuda()
+    found = torch.zeros(len(videos), 2, sizes.phases).cuda()
+    for features, result in zip(torch.from_numpy(videos).cuda(), found, strict=True):
+        new_state = state if in_place else torch.empty_like(state)
+        enqueuer(operation, [features, state, weights], [result, new_state], stream)()
+        state = new_state
+    expected = np.stack([reference_probabilities(model, videos[:, i]) for i in range(2)], 1)
+    np.testing.assert_allclose(found.cpu(), expected, atol=1e-4, rtol=0)
+
+
+def test_briefly_that_the_scan_matches_pytorch(stream):
+    test_the_scan_matches_pytorch(stream, (2, 5, 21, 11, 21, 11), torch.float32, aliased=False)
+
+
 def test_arbitrary_values_are_not_followed_as_a_handle(stream):
     enqueue, _, handles, states, result = fused_step(random_model(), 3, stream)
     handles[0], handles[1] = 0, 12345
@@ -102,7 +122,7 @@ def test_arbitrary_values_are_not_followed_as_a_handle(stream):
     assert states.any(1).tolist() == [False, False, True]
 
 
-def test_the_state_moves_as_it_does_on_the_host(stream):
+def test_briefly_that_the_state_moves_as_it_does_on_the_host(stream):
     moves, state, tensors = state_moves(frame=59)
     on_gpu = [torch.from_numpy(array.copy()).cuda() for array in (state, tensors)]
     handle = torch.tensor(state_handle(on_gpu[0].data_ptr())).cuda()

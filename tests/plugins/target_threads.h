@@ -1,4 +1,4 @@
-// A thread block made of real threads, with a GPU's vector width and team size.
+// Thread blocks made of real threads, with a GPU's team size.
 #pragma once
 
 #include <pthread.h>
@@ -6,11 +6,10 @@
 
 #include <atomic>
 #include <cstdint>
-#include <cstring>
+#include <set>
 
 #include "host_vector.h"
 
-static_assert(LANES == 4, "compile without AVX");
 constexpr int TEAM = 8;
 
 #ifdef __aarch64__
@@ -19,24 +18,29 @@ using Half = __fp16;
 using Half = _Float16;
 #endif
 
-inline int block_threads, dropped_barrier_line;
-inline pthread_barrier_t block_barrier;
-inline thread_local int own_index;
+constexpr int MOST_BLOCKS = 4;
+inline int block_threads;
+inline std::set<int> dropped_barriers;  // counted from a thread's first, which is 0
+inline pthread_barrier_t block_barriers[MOST_BLOCKS];
+inline thread_local int own_block, own_index, own_barrier;
+inline thread_local uint64_t own_round, shuffles_by_phase;
 
 inline int thread_index() { return own_index; }
 inline int thread_count() { return block_threads; }
-inline void barrier(int line = __builtin_LINE()) {
-  if (line != dropped_barrier_line) pthread_barrier_wait(&block_barrier);
+inline void pause_thread() { sched_yield(); }
+inline void block_ends() { pthread_barrier_wait(block_barriers + own_block); }
+inline void barrier() {
+  shuffles_by_phase = shuffles_by_phase * 1009 + own_round;
+  if (!dropped_barriers.count(own_barrier++)) pthread_barrier_wait(block_barriers + own_block);
 }
 
 // A warp shuffle orders no other memory access, so this must not either, or it would hide races.
 // Each value travels with its round's number in one relaxed atomic word.
-inline std::atomic<uint64_t> mailboxes[2][1024][LANES];
-inline thread_local uint64_t own_round;
+inline std::atomic<uint64_t> mailboxes[MOST_BLOCKS][2][1024][LANES];
 
 template <class F>
 Vec team_reduce(Vec v, F combine) {
-  auto* boxes = mailboxes[++own_round % 2];
+  auto* boxes = mailboxes[own_block][++own_round % 2];
   for (int i = 0; i < LANES; ++i)
     boxes[own_index][i].store(own_round << 32 | ((VecBits)v)[i], std::memory_order_relaxed);
   const int first = own_index / TEAM * TEAM;

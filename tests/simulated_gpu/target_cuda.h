@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <type_traits>
 #include <utility>
@@ -28,6 +29,9 @@ static Dim3 gridDim, blockIdx;
 constexpr Dim3 threadIdx{0, 0, 0};
 
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+
+// No other block is running, so one that waits for another would wait for ever.
+inline void pause_thread() { std::abort(); }
 
 // The kernels declare their shared memory under this name.
 extern "C" {

@@ -1,4 +1,5 @@
-// One block per row. SIZES lists the model's sizes, so that loops unroll and offsets fold.
+// A grid of (rows, STAGE_BLOCKS). SIZES lists the model's sizes, so that loops unroll and offsets
+// fold.
 #include "target_cuda.h"
 #include "step_rows.h"
 
@@ -8,5 +9,5 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
   extern __shared__ Vec scratch[];
   constexpr Sizes sizes{SIZES};
   const StepRows batch{handles, states, features, probabilities, rows, state_floats};
-  batch.run(sizes, weights, blockIdx.x, reinterpret_cast<float*>(scratch));
+  batch.run(sizes, weights, blockIdx.x, blockIdx.y, reinterpret_cast<float*>(scratch));
 }

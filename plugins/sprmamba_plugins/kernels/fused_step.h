@@ -5,6 +5,8 @@
 
 #include "selective_scan.h"
 
+constexpr int LAYOUT_VERSION = 1;  // as in layout.py
+
 // StepSizes.as_array() in layout.py.
 struct Sizes {
   int phases, feature_size, first_width, width, stages, blocks, window, stride, history;
@@ -22,51 +24,80 @@ struct Position {
   int visible;      // entries filled, this frame's included
 };
 
+// How many floats of the weights and of the state have been taken.
+struct Cursors {
+  int weights, state;
+};
+
+KERNEL_INLINE void fill_with_nan(float* to, int count) {
+  for (int i = thread_index(); i < count; i += thread_count()) to[i] = not_a_number();
+}
+
 // Every thread has its own copy, and all move their cursors in step.
 class FusedStep {
  public:
   // `scratch` is shared by the block. A state of all zeros is the start of a case.
   KERNEL_INLINE FusedStep(const Sizes& sizes, const float* weights, float* state, float* scratch)
-      : n(sizes), weights(weights), state(state), scratch(scratch) {}
+      : n(sizes), weights(weights), first_state(state), state(state), scratch(scratch) {
+    take_state(PANEL);  // the frame counter
+    const float* header = take_vector(2);
+    norm_epsilon = header[0];
+    weight_floats = int(header[1]) * PANEL;
+  }
 
   KERNEL_INLINE void run(const float* features, float* probabilities) {
-    int* counter = reinterpret_cast<int*>(take_state(PANEL));
-    frame = *counter;
+    int* counter = reinterpret_cast<int*>(first_state);
+    const int frame = *counter;
+    if (!read_features(features)) return fill_with_nan(probabilities, n.phases);
+    run_stages(frame, 0, n.stages, probabilities);
+    if (thread_index() == 0) *counter = frame + 1;
+  }
+
+  // The parts of `run`, for blocks that each take some of the stages.
+
+  // The first stage's input. False if it is not finite, since that would spoil the state for good.
+  KERNEL_INLINE bool read_features(const float* features) {
+    const float* mean = take_vector(n.feature_size);
+    const float* scale = take_vector(n.feature_size);
+    return read_input(n.feature_size, [&](int i) { return (features[i] - mean[i]) * scale[i]; });
+  }
+
+  // A later stage's input, likewise.
+  KERNEL_INLINE bool read_probabilities(const float* probabilities) {
+    return read_input(n.phases, [&](int i) { return probabilities[i]; });
+  }
+
+  KERNEL_INLINE void run_stages(int frame_number, int first, int end, float* probabilities) {
+    frame = frame_number;
     const int in_window = frame % n.window, in_subsequence = frame / n.stride;
     const Position window{1, 0, n.window, in_window, in_window + 1};
     const Position strided{n.stride, frame % n.stride, n.history, in_subsequence % n.history,
                            in_subsequence < n.history ? in_subsequence + 1 : n.history};
 
-    norm_epsilon = *take_vector(1);
-    const float* mean = take_vector(n.feature_size);
-    const float* scale = take_vector(n.feature_size);
-    for (int i = thread_index(); i < n.feature_size; i += thread_count())
-      input()[i] = (features[i] - mean[i]) * scale[i];
-    barrier();
-    // One NaN or infinity would spoil the state for good. Every thread finds the same sum.
-    const float poison = sum_of(input(), n.feature_size, [](Vec v) { return v * 0.0f; })[0];
-    if (poison != 0.0f) {
-      for (int i = thread_index(); i < n.phases; i += thread_count()) probabilities[i] = poison;
-      return;
-    }
-
     // Two calls, so that each is compiled for one width where the sizes are constants.
     width = n.first_width;
-    stage(n.feature_size, window, strided);
+    if (first == 0) stage(n.feature_size, window, strided);
     width = n.width;
 #pragma unroll 1
-    for (int s = 1; s < n.stages; ++s) stage(n.phases, window, strided);
+    for (int s = first == 0 ? 1 : first; s < end; ++s) stage(n.phases, window, strided);
     for (int i = thread_index(); i < n.phases; i += thread_count()) probabilities[i] = input()[i];
-    if (thread_index() == 0) *counter = frame + 1;
+  }
+
+  KERNEL_INLINE Cursors cursors() const { return {weights_taken, int(state - first_state)}; }
+  KERNEL_INLINE void move_to(Cursors to) {
+    weights_taken = to.weights;
+    state = first_state + to.state;
   }
 
  private:
   const Sizes n;
-  const float* weights;
+  const float* const weights;
+  float* const first_state;
   float* state;
   float* const scratch;
   int frame = 0, width = 0;
   float norm_epsilon = 0;
+  int weight_floats = 0, weights_taken = 0, weights_prefetched = 0;
 
   // Activations. TAPS takes three rows, the last being the block's input; MERGED takes two.
   enum Row { TAPS = 0, U = 3, NORMED, GATE, CONVOLVED, QUERY, SELECTION, SCANNED, HIDDEN, MERGED,
@@ -84,22 +115,78 @@ class FusedStep {
 
   KERNEL_INLINE float* take_state(long long floats) { return (state += floats) - floats; }
   KERNEL_INLINE const float* take_matrix(int rows, int outputs) {
-    return (weights += rows * padded(outputs)) - rows * padded(outputs);
+    const float* matrix = weights + weights_taken;
+    weights_taken += rows * padded(outputs);
+    return matrix;
   }
   KERNEL_INLINE const float* take_vector(int size) { return take_matrix(1, size); }
   KERNEL_INLINE Linear take_linear(int inputs, int outputs) {
     return Linear{take_matrix(inputs + 1, outputs), inputs};
   }
 
-  // The next linear layer on x; each leader hands its outputs to `finish`. Ends in a barrier.
+  // The state of one SRTM: the moments of its two norms, and the frame's own slot.
+  struct Mixer {
+    float *moments, *slot;
+    int slot_floats;
+  };
+  KERNEL_INLINE Mixer take_mixer(Position p) {
+    const int half = attention_width();
+    const int floats = (n.conv_width - 1 + n.state_size) * padded(n.expand * width) +
+                       padded(p.span) * half + p.span * padded(half);
+    float* moments = take_state(8 * padded(width));
+    return {moments, take_state((long long)p.slots * floats) + (long long)p.slot * floats, floats};
+  }
+  KERNEL_INLINE int attention_width() const { return n.scans ? width / 2 : width; }
+
+  // A row in the ring of block b's past inputs, which must be next in the state.
+  KERNEL_INLINE float* tap(int b, int after_oldest) const {
+    return state + ((frame + after_oldest) & (2 * dilation(b) - 1)) * padded(width);
+  }
+
+  // What block b will read of the state: both mixers, and then the next block's taps.
+  KERNEL_INLINE void prefetch_state(int b, Position window, Position strided) {
+    float* const start = state;
+    for (int last = 0; last < 2; ++last) {
+      const Mixer mixer = take_mixer(last >= n.window_mixers ? strided : window);
+      prefetch(mixer.moments, 8 * padded(width));
+      prefetch(mixer.slot, mixer.slot_floats);
+    }
+    if (b + 1 < n.blocks) {
+      prefetch(tap(b + 1, 0), padded(width));
+      prefetch(tap(b + 1, dilation(b + 1)), padded(width));
+    }
+    state = start;
+  }
+
+  // A phase is the work between two barriers.
+  KERNEL_INLINE void end_phase() {
+    if (PREFETCH) {
+      constexpr int AHEAD = 8192;  // floats of weights
+      const int from = weights_taken > weights_prefetched ? weights_taken : weights_prefetched;
+      const int to = weights_taken + AHEAD < weight_floats ? weights_taken + AHEAD : weight_floats;
+      prefetch(weights + from, to - from);
+      weights_prefetched = to;
+    }
+    barrier();
+  }
+
   template <class F>
-  KERNEL_INLINE void layer(const float* x, int inputs, int outputs, F finish) {
+  KERNEL_INLINE bool read_input(int size, F element) {
+    for (int i = thread_index(); i < size; i += thread_count()) input()[i] = element(i);
+    end_phase();
+    // Every thread finds the same sum.
+    return sum_of(input(), size, [](Vec v) { return v * 0.0f; })[0] == 0.0f;
+  }
+
+  // The next linear layer on x; each leader hands its outputs to `finish`. Ends in a barrier.
+  template <class Vector, class F>
+  KERNEL_INLINE void layer(Vector x, int inputs, int outputs, F finish) {
     const Linear linear = take_linear(inputs, outputs);
     Dealer().deal(outputs, [&](int at) {
       const Vec y = linear(x, at);
       if (leader()) finish(at, y);
     });
-    barrier();
+    end_phase();
   }
 
   // input() to input(): features or probabilities in, probabilities out.
@@ -115,22 +202,22 @@ class FusedStep {
     Dealer().deal(n.phases, [&](int at) {
       if (leader()) store(input() + at, exponential(load(logits + at) - top) / total);
     });
-    barrier();
+    end_phase();
   }
 
   // Makes x the input of block b, whose ring of past inputs is next in the state.
   KERNEL_INLINE void enter_block(int b, int at, Vec x) {
     store(residual() + at, x);
     if (b == n.blocks) return;
-    const int wrap = 2 * dilation(b) - 1, C = padded(width);
-    float* oldest = state + (frame & wrap) * C + at;
+    float* oldest = tap(b, 0) + at;
     store(row(TAPS) + at, load(oldest));
-    store(row(TAPS) + C + at, load(state + ((frame + dilation(b)) & wrap) * C + at));
+    store(row(TAPS) + padded(width) + at, load(tap(b, dilation(b)) + at));
     store(oldest, x);
   }
 
   KERNEL_INLINE void block(int b, Position window, Position strided) {
     take_state(2 * dilation(b) * padded(width));
+    if (PREFETCH) prefetch_state(b, window, strided);
     layer(row(TAPS), 3 * padded(width), width, [&](int at, Vec y) { enter_srtm(at, gelu(y)); });
 #pragma unroll 1
     for (int last = 0; last < 2; ++last) {
@@ -175,14 +262,14 @@ class FusedStep {
   KERNEL_INLINE void srtm(Position p) {
     const int inner = n.expand * width, N = n.state_size;
     // The channels of the attention, and of the gate and the scan. A branch alone reads them all.
-    const int half = n.scans ? width / 2 : width, quarter = n.attends ? width / 4 : width;
+    const int half = attention_width(), quarter = n.attends ? width / 4 : width;
     const int rank = (width + 15) / 16, past = n.conv_width - 1;
     const int E = padded(inner), H = padded(half), span = padded(p.span);
     const bool carry = p.visible > 1;
 
-    float* norm_out = take_state(8 * padded(width)) + 4 * padded(width);
-    const long long slot_floats = (past + N) * E + span * half + p.span * H;
-    float* recent = take_state(p.slots * slot_floats) + p.slot * slot_floats;
+    const Mixer mixer = take_mixer(p);
+    float* norm_out = mixer.moments + 4 * padded(width);
+    float* recent = mixer.slot;
     float* h = recent + past * E;
     float* keys = h + N * E;             // a matrix from the query to the scores
     float* values = keys + span * half;  // a matrix from the attention weights to the output
@@ -225,7 +312,7 @@ class FusedStep {
           store(values + column(at - 2 * H, p.span) + p.entry * PANEL, y);
         }
       });
-      barrier();
+      end_phase();
     }
     {  // The scan's input-dependent parameters; the attention scores.
       Dealer dealer;
@@ -238,8 +325,12 @@ class FusedStep {
         const Vec y = dot(keys + column(at, half), row(QUERY), half);
         if (leader()) store(scores() + at, y);
       });
-      barrier();
+      end_phase();
     }
+    const auto attend = [&](int at, auto weights, Vec total) {
+      const Vec sum = dot(values + column(at, p.span), weights, p.visible);
+      if (leader()) store(row(MERGED) + E + at, gelu(sum / total));
+    };
     {  // The scan; the attention weights, not yet divided by their sum.
       Dealer dealer;
       const Linear dt_proj = take_linear(rank, inner);
@@ -252,34 +343,47 @@ class FusedStep {
                                 decay_by_state(dt, A + column(at, N)), B, B + N, load(D + at), N);
         if (leader()) store(row(SCANNED) + at, y);
       });
-      const Vec top = largest_of(scores(), p.visible);
-      dealer.deal(p.visible, [&](int at) {
-        if (leader()) store(attention() + at, exponential(load(scores() + at) - top));
-      });
-      barrier();
+      if (MERGED_PHASES) {  // The teams that the scan leaves idle finish the attention.
+        dealer.deal(half, [&](int at) {
+          const Vec top = largest_of(scores(), p.visible);
+          const auto weigh = [&](Vec score) { return exponential(score - top); };
+          const auto weights = computed([&](int k) { return weigh(splat(scores()[k]))[0]; });
+          attend(at, weights, sum_of(scores(), p.visible, weigh));
+        });
+      } else {
+        const Vec top = largest_of(scores(), p.visible);
+        dealer.deal(p.visible, [&](int at) {
+          if (leader()) store(attention() + at, exponential(load(scores() + at) - top));
+        });
+      }
+      end_phase();
     }
-    {  // The gated layer norm of the scan, and beside it the attention's output.
+
+    // The gated layer norm of the scan, of a Vec or of one float.
+    const float* gain = take_vector(inner);
+    const float* bias = take_vector(inner);
+    const Vec mean = sum_of(row(SCANNED), inner) / float(inner);
+    const Vec squares = sum_of(row(SCANNED), inner, [&](Vec v) { return (v - mean) * (v - mean); });
+    const Vec scale = 1.0f / root(squares / float(inner) + LAYER_NORM_EPSILON);
+    const auto gated = [&](auto read) {
+      const Vec normed = (read(row(SCANNED)) - mean) * scale * read(gain) + read(bias);
+      return read(row(GATE)) * normed;
+    };
+    if (!MERGED_PHASES) {  // That norm, and beside it the attention's output.
       Dealer dealer;
-      const float* gain = take_vector(inner);
-      const float* bias = take_vector(inner);
-      const float* y = row(SCANNED);
-      const Vec mean = sum_of(y, inner) / float(inner);
-      const Vec squares = sum_of(y, inner, [&](Vec v) { return (v - mean) * (v - mean); });
-      const Vec scale = 1.0f / root(squares / float(inner) + LAYER_NORM_EPSILON);
       dealer.deal(inner, [&](int at) {
-        const Vec normed = (load(y + at) - mean) * scale * load(gain + at) + load(bias + at);
-        if (leader()) store(row(MERGED) + at, load(row(GATE) + at) * normed);
+        if (leader()) store(row(MERGED) + at, gated([&](const float* x) { return load(x + at); }));
       });
-      dealer.deal(half, [&](int at) {
-        const Vec sum = dot(values + column(at, p.span), attention(), p.visible);
-        const Vec total = sum_of(attention(), p.visible);
-        if (leader()) store(row(MERGED) + E + at, gelu(sum / total));
-      });
-      barrier();
+      dealer.deal(half, [&](int at) { attend(at, attention(), sum_of(attention(), p.visible)); });
+      end_phase();
     }
+    const auto merged = computed([&](int k) {
+      if (!MERGED_PHASES || k >= E) return row(MERGED)[k];
+      return gated([&](const float* x) { return splat(x[k]); })[0];
+    });
     // The attention's own projection is folded into this layer.
     const float* beta = take_vector(width);
-    layer(row(MERGED), E + half, width, [&](int at, Vec y) {
+    layer(merged, E + half, width, [&](int at, Vec y) {
       normalise(norm_out, at, load(beta + at) * load(row(U) + at) + y);
     });
     layer(row(NORMED), width, n.mlp_ratio * width,

@@ -3,7 +3,7 @@
 namespace {
 #include "target_host.h"
 #include "fused_step.h"
-#include "training.h"
+#include "host_training.h"
 }  // namespace
 
 extern "C" __attribute__((flatten)) void STEP(const int* sizes, const float* weights, float* state,
@@ -21,7 +21,7 @@ extern "C" __attribute__((flatten)) void SCAN(const void* operands, long long se
   scan_sequence(own, sequence, panel, scratch);
 }
 
-// `tensors` and `sizes` are those of the Pass in training.h.
+// `tensors` and `sizes` are those of the Pass in host_training.h.
 extern "C" __attribute__((flatten)) void TRAIN(int pass, float* const* tensors, const int* sizes,
                                                float epsilon) {
   train(Pass(pass), tensors, sizes, epsilon);

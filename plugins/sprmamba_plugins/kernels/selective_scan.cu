@@ -3,7 +3,7 @@
 #include "selective_scan.h"
 
 #define SCAN_KERNEL(name, T)                                                                \
-  extern "C" __global__ void __launch_bounds__(THREADS)                                     \
+  extern "C" __global__ void __launch_bounds__(THREADS, 1)                                  \
       name(const T* x, const T* dt, const float* A, const T* B, const T* C, const float* D, \
            const float* h_in, T* y, float* h_out, int length, int channels, int states,     \
            int heads, int decays) {                                                         \

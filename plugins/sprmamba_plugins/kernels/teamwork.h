@@ -30,18 +30,42 @@ KERNEL_INLINE Vec team_sum(Vec v) {
   return team_reduce(v, [](Vec a, Vec b) { return a + b; });
 }
 
-// The sum over k < count of x[k] times row k of a panel.
-template <class T>
-KERNEL_INLINE Vec dot(const float* panel, const T* x, int count) {
+// The whole block asks for these floats, which start at a panel, without waiting for them.
+KERNEL_INLINE void prefetch(const float* from, int floats) {
+  constexpr int SECTOR = 8;
+#pragma unroll 1
+  for (int i = thread_index() * SECTOR; i < floats; i += thread_count() * SECTOR)
+    prefetch_sector(from + i);
+}
+
+// A vector whose elements are computed as they are read.
+template <class F>
+struct Computed {
+  F element;
+  KERNEL_INLINE float operator[](int k) const { return element(k); }
+};
+template <class F>
+KERNEL_INLINE Computed<F> computed(F element) {
+  return {element};
+}
+
+// The sum over k < count of x[k] times row k of a panel. The loops are the same for all members,
+// so that they unroll where `count` is a constant.
+template <class Vector>
+KERNEL_INLINE Vec dot(const float* panel, Vector x, int count) {
   Vec a{}, b{}, c{}, d{};  // four chains hide the latency of the loads and the additions
-  int k = member();
-  for (; k + 3 * TEAM < count; k += 4 * TEAM) {
+  int done = 0;
+  for (; done + 4 * TEAM <= count; done += 4 * TEAM) {
+    const int k = done + member();
     a = a + load(panel + k * PANEL) * float(x[k]);
     b = b + load(panel + (k + TEAM) * PANEL) * float(x[k + TEAM]);
     c = c + load(panel + (k + 2 * TEAM) * PANEL) * float(x[k + 2 * TEAM]);
     d = d + load(panel + (k + 3 * TEAM) * PANEL) * float(x[k + 3 * TEAM]);
   }
-  for (; k < count; k += TEAM) a = a + load(panel + k * PANEL) * float(x[k]);
+  for (; done < count; done += TEAM) {
+    const int k = done + member();
+    if (k < count) a = a + load(panel + k * PANEL) * float(x[k]);
+  }
   return team_sum((a + b) + (c + d));
 }
 
@@ -49,7 +73,16 @@ KERNEL_INLINE Vec dot(const float* panel, const T* x, int count) {
 template <class Term, class Combine>
 KERNEL_INLINE Vec fold(const float* x, int count, float neutral, Term term, Combine combine) {
   Vec v = splat(neutral);
-  for (int i = member() * LANES; i < count; i += TEAM * LANES)
+  int i = member() * LANES;
+  if (SHORT_CHAINS) {  // four whole Vecs at a time, whose loads need not wait for each other
+    constexpr int PACE = TEAM * LANES;
+    for (int left = count; left >= 4 * PACE; left -= 4 * PACE, i += 4 * PACE) {
+      const Vec near = combine(term(load(x + i)), term(load(x + i + PACE)));
+      const Vec far = combine(term(load(x + i + 2 * PACE)), term(load(x + i + 3 * PACE)));
+      v = combine(v, combine(near, far));
+    }
+  }
+  for (; i < count; i += TEAM * LANES)
     v = combine(v, first_lanes(term(load(x + i)), count - i, neutral));
   v = team_reduce(v, combine);
 #pragma unroll
@@ -76,7 +109,8 @@ struct Linear {
   const float* panels;
   int inputs;
 
-  KERNEL_INLINE Vec operator()(const float* x, int at) const {
+  template <class Vector>
+  KERNEL_INLINE Vec operator()(Vector x, int at) const {
     const float* panel = panels + column(at, inputs + 1);
     return load(panel + inputs * PANEL) + dot(panel, x, inputs);
   }

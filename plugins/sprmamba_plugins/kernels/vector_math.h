@@ -1,4 +1,4 @@
-// Elementwise functions, good to a few units in float32's last place, the same on every target.
+// Elementwise functions, good to a few units in float32's last place on every target.
 // They rely on IEEE rounding: never compile with fast-math.
 #pragma once
 
@@ -15,6 +15,7 @@ KERNEL_INLINE Vec first_lanes(Vec v, int count, float rest) {
 // e^x. The clamp keeps results and their products away from infinity and slow denormals.
 KERNEL_INLINE Vec exponential(Vec x) {
   x = smaller(larger(x, splat(-60.0f)), splat(60.0f));
+  if (NATIVE_EXPONENTIAL) return native_exponential(x);
   // Adding 1.5 * 2^23 rounds x / ln 2 to an integer n, and leaves n + 127 in the low bits.
   constexpr float ROUNDER = 12582912.0f + 127.0f;
   const Vec biased = x * 1.44269504f + ROUNDER;
