@@ -17,6 +17,7 @@ from sprmamba_runtime._util.arrays import Floats, Pixels
 from sprmamba_runtime._util.defaults import DEFAULT_CONTEXT
 from sprmamba_runtime.backends.pipeline import Frames, Pipeline, SequenceModel, Step
 from sprmamba_runtime.bundle import Bundle
+from sprmamba_runtime.bundle.familiarity import UNFAMILIAR, WORRYING_SHARE
 from sprmamba_runtime.bundle.features import FeatureFile, checked
 from sprmamba_runtime.errors import SprmError, TruncatedVideoError
 from sprmamba_runtime.video.capture import CapturedFrame
@@ -38,11 +39,14 @@ class Prediction:
     phase: str  # the most probable label, unsmoothed
     confidence: float  # its probability
     probabilities: Floats  # in the order of Recognizer.labels; the caller's to keep
+    # Whether the picture is like those of the training; None if the model cannot tell.
+    familiar: bool | None = None
 
     @classmethod
-    def of(cls, labels: tuple[str, ...], probabilities: Floats) -> "Prediction":
+    def of(cls, bundle: Bundle, features: Floats, probabilities: Floats) -> "Prediction":
         best = int(probabilities.argmax())
-        return cls(labels[best], float(probabilities[best]), probabilities)
+        familiar = bool(bundle.familiarity.familiar(features)) if bundle.familiarity else None
+        return cls(bundle.card.labels[best], float(probabilities[best]), probabilities, familiar)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +80,19 @@ def _counted(chunks: Chunks, expected: int | None, progress: Progress) -> Chunks
             done += len(times)
             progress(done, expected)
             yield times, values
+
+
+def _warning_if_unfamiliar(results: Predictions, path: Path, warnings: list[str]) -> Predictions:
+    samples = 0
+    unfamiliar = 0
+    with closing(results):
+        for time_s, prediction in results:
+            samples += 1
+            unfamiliar += prediction.familiar is False
+            yield time_s, prediction
+    if unfamiliar > WORRYING_SHARE * samples:
+        warnings.append(f"{path}: {unfamiliar / samples:.0%} of its samples are {UNFAMILIAR}.")
+        _log.warning("%s", warnings[-1])
 
 
 def holds_features(path: Path) -> bool:
@@ -132,7 +149,7 @@ class Recognizer:
 
     def prediction(self, result: Result) -> Prediction:
         """Raises if the frame gave none."""
-        prediction = Prediction.of(self.labels, result.probabilities)
+        prediction = Prediction.of(self.bundle, result.features, result.probabilities)
         if math.isnan(prediction.confidence):
             checked(result.features, len(result.features))
             raise SprmError("the model computed NaN; check it with `sprm-export verify`")
@@ -190,9 +207,11 @@ class Recognizer:
             results = self._in_one_pass(sequence, chunks, parts[0], keep_features)
         else:
             results = self._streamed(self.stream(context), chunks, parts[0], keep_features)
+        warnings = [] if of_features else video.warnings
+        results = _warning_if_unfamiliar(results, parts[0], warnings)
         if of_features:
-            return Run(results, [0.0], False, [])
-        return Run(results, video.starts_s, video.lacks_timestamps, video.warnings)
+            return Run(results, [0.0], False, warnings)
+        return Run(results, video.starts_s, video.lacks_timestamps, warnings)
 
     def require_backbone(self) -> None:
         self.bundle.require_backbone()
@@ -232,8 +251,8 @@ class Recognizer:
             truncated = error
         whole = np.stack(features)
         features.clear()
-        for time_s, probabilities in zip(all_times, model.run(whole), strict=True):
-            yield time_s, Prediction.of(self.labels, probabilities)
+        for time_s, vector, probabilities in zip(all_times, whole, model.run(whole), strict=True):
+            yield time_s, Prediction.of(self.bundle, vector, probabilities)
         if truncated:
             raise truncated
 

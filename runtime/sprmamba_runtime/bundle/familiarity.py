@@ -8,6 +8,12 @@ from numpy.typing import NDArray
 
 from sprmamba_runtime._util.arrays import Floats
 
+WORRYING_SHARE = 0.2  # of a case's samples; a run warns if more are unfamiliar
+UNFAMILIAR = (
+    "unlike the pictures that the model was trained on, so do not trust their phases; "
+    "check the procedure, the camera and the crop"
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Familiarity:

@@ -38,11 +38,13 @@ def row_writer(file: TextIO, suffix: str, card: "ModelCard", looks_ahead: bool) 
 
     def write_json(time_s: float, prediction: "Prediction") -> None:
         probabilities = (round(p, 7) for p in prediction.probabilities.tolist())
+        familiar = {} if prediction.familiar is None else {"familiar": prediction.familiar}
         row = {
             "time_s": time_s,
             "phase": prediction.phase,
             "confidence": round(prediction.confidence, 7),
             "probabilities": dict(zip(card.labels, probabilities, strict=True)),
+            **familiar,
             "training": card.training,
             "uses_later_frames": looks_ahead,
             "format_version": FORMAT_VERSION,

@@ -132,7 +132,7 @@ class CaseFiles:
         self._journal.close(keep_journal and not self._is_first)
 
     def prediction(self, entry: Entry) -> Prediction:
-        return Prediction.of(self._bundle.card.labels, entry.probabilities)
+        return Prediction.of(self._bundle, entry.features, entry.probabilities)
 
     def _row(self, entry: Entry) -> bytes:
         self._write(entry.time_s, self.prediction(entry))
