@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from sprmamba_runtime import Recognizer, SprmError
+from sprmamba_runtime import Event, Recognizer, SprmError, Tracker
 from sprmamba_runtime.bundle import FAMILIARITY, Bundle, write_manifest
 from sprmamba_runtime.bundle.familiarity import Familiarity
+from sprmamba_runtime.live.updates import Moment
+from sprmamba_runtime.recognizer import Result
 
 
 @pytest.fixture
@@ -37,6 +39,21 @@ def test_the_flag_reaches_predictions_and_json_lines_and_the_run_warns(model, co
     rows = map(json.loads, (tmp_path / "a.jsonl").read_text().splitlines())
     assert [row["familiar"] for row in rows] == flags
     assert done.stderr.count("25% of its samples are unlike") == 1
+
+
+def test_events_say_when_the_pictures_turn_unfamiliar_and_back(model):
+    recognizer = Recognizer.open(model)
+    flags = [False, True] + [False] * 6 + [True] * 5
+    events = []
+    with Tracker(recognizer, clock=lambda: 0) as tracker:
+        for second, vector in enumerate(features(model, flags)):
+            moment = Moment(second, 1, second)
+            result = Result(vector, tracker.stream_at(moment).step(vector))
+            updates = tracker.add(result, moment)
+            events += [json.loads(u.to_json()) for u in updates if isinstance(u, Event)]
+    assert (events[1]["event"], events[1]["familiar"]) == ("phase", False)
+    turns = [(e["event"], e["time_s"]) for e in events if e["event"].endswith("familiar")]
+    assert turns == [("unfamiliar", 6), ("familiar", 12)]
 
 
 def test_a_few_unfamiliar_samples_bring_no_warning(model, tmp_path):

@@ -25,6 +25,7 @@ from sprmamba_runtime.video.capture import CapturedFrame
 _log = logging.getLogger(__name__)
 
 NO_FRAMES = "no frames arrive"
+_SAMPLES_TO_TURN = 5  # in a row, before an event calls the pictures unfamiliar, or familiar again
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,18 @@ class LiveCase:
         self._started_at = first.at
         self.earlier: tuple[Span, ...] = ()  # debounced, before the current span
         self.current: tuple[Span, ...] = ()  # one span, from the first sample on
+        self.familiar = True  # as the events last said
+        self._contrary_samples = 0
+
+    def familiarity_turns(self, familiar: bool | None) -> bool:
+        """Whether `self.familiar` changes with this sample."""
+        is_contrary = familiar is not None and familiar != self.familiar
+        self._contrary_samples = self._contrary_samples + 1 if is_contrary else 0
+        if self._contrary_samples < _SAMPLES_TO_TURN:
+            return False
+        self.familiar = not self.familiar
+        self._contrary_samples = 0
+        return True
 
     def time_of(self, moment: Moment) -> float:
         """By the source's timestamps where they reach, and else by the clock."""
@@ -179,7 +192,9 @@ class Tracker:
         row = Row(self.name, case.name, time_s, prediction, at - moment.at)
         self._updates.append(row)
         if change:
-            self._emit("phase", change=change)
+            self._emit("phase", change=change, familiar=prediction.familiar)
+        if case.familiarity_turns(prediction.familiar):
+            self._emit("familiar" if case.familiar else "unfamiliar")
         self._lost = False
         self.last_at = moment.at
         self.view = View(None, at, row, rgb, case.earlier, case.current, case.debouncer.start_s)

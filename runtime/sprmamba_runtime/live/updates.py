@@ -12,7 +12,16 @@ from sprmamba_runtime.results.debounce import PhaseChange
 FORMAT_VERSION = 1  # of an event's JSON
 RECORDING = 0  # the one stretch of a source that always starts from its beginning
 
-Kind = Literal["case_started", "case_resumed", "case_ended", "phase", "no_signal", "signal"]
+Kind = Literal[
+    "case_started",
+    "case_resumed",
+    "case_ended",
+    "phase",
+    "no_signal",
+    "signal",
+    "unfamiliar",
+    "familiar",
+]
 
 
 @dataclass(frozen=True)
@@ -54,10 +63,12 @@ class Event:
     reason: str | None = None  # of "no_signal" and "case_ended"
     gap_s: float | None = None  # of "signal": the time since the sample before
     file: str | None = None  # of the case events, if rows are being written
+    familiar: bool | None = None  # of "phase": the latest picture's flag
 
     def to_json(self) -> str:
         """One line, without its end."""
         details = {"reason": self.reason, "gap_s": self.gap_s, "file": self.file}
+        details["familiar"] = self.familiar
         if self.change:
             details |= {**asdict(self.change), "confidence": round(self.change.confidence, 7)}
         record = {
