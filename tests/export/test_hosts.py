@@ -4,7 +4,6 @@ import json
 import os
 import runpy
 import subprocess
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -15,31 +14,10 @@ from sprmamba_export.frame_format import FrameFormat
 from sprmamba_export.standalone import write_standalone
 from sprmamba_runtime import sample_frames
 from sprmamba_runtime.bundle import Bundle
+from tests.cpp_builds import cmake_build, named_folder, package_folder, tensorrt_headers
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 TINY = Path(__file__).parents[1] / "stored/v1_frames"
-
-
-def named_folder(variable, what):
-    if not os.environ.get(variable):
-        pytest.skip(f"not installed: {what}, which {variable} names")
-    return Path(os.environ[variable])
-
-
-def library_folder(package):
-    """Found without importing it, which would need its dependencies or load its libraries."""
-    spec = find_spec(package)
-    if spec is None:
-        pytest.skip(f"not installed: {package}")
-    return Path(spec.origin).parent
-
-
-def compile_example(name, folder, **settings):
-    settings["CMAKE_CXX_FLAGS"] = "-Wall -Wextra -Werror"
-    options = [f"-D{setting}={value}" for setting, value in settings.items()]
-    subprocess.run(["cmake", "-S", EXAMPLES / "cpp", "-B", folder, *options], check=True)
-    subprocess.run(["cmake", "--build", folder], check=True)
-    return folder / name
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +31,8 @@ def test_the_onnx_runtime_example_reproduces_sprm_run_on_a_real_clip(
     written, shared_data, command, tmp_path
 ):
     root = named_folder("ONNXRUNTIME_ROOT", "ONNX Runtime's C++ package")
-    program = compile_example("phases_onnxruntime", tmp_path / "build", ONNXRUNTIME_ROOT=root)
+    cmake_build("examples/cpp", tmp_path / "build", ONNXRUNTIME_ROOT=root)
+    program = tmp_path / "build/phases_onnxruntime"
     clip = shared_data / "videos/lap_chole_720p_circle_border.mp4"
     frames = b"".join(frame.rgb.tobytes() for frame in sample_frames(clip))
     done = subprocess.run([program, written], input=frames, capture_output=True, check=True)
@@ -73,18 +52,17 @@ def test_the_onnx_runtime_example_reproduces_sprm_run_on_a_real_clip(
 
 def test_the_tensorrt_example_compiles_links_and_refuses_what_is_no_engine(tmp_path):
     """TensorRT-RTX's library stands in for TensorRT's, which exports the same entry point."""
-    headers = named_folder("TENSORRT_INCLUDE_DIR", "TensorRT's headers")
-    library = next(library_folder("tensorrt_rtx_libs").glob("libtensorrt_rtx.so*"))
-    program = compile_example(
-        "phases_tensorrt", tmp_path, TENSORRT_INCLUDE_DIR=headers, TENSORRT_LIBRARY=library
-    )
+    headers = tensorrt_headers()
+    library = next(package_folder("tensorrt_rtx_libs").glob("libtensorrt_rtx.so*"))
+    cmake_build("examples/cpp", tmp_path, TENSORRT_INCLUDE_DIR=headers, TENSORRT_LIBRARY=library)
+    program = tmp_path / "phases_tensorrt"
     done = subprocess.run([program, __file__, __file__], capture_output=True, text=True)
     assert done.returncode == 1
     assert "Error: " in done.stderr
 
 
 def test_the_triton_configuration_parses_with_tritons_schema(written):
-    schema = runpy.run_path(library_folder("tritonclient") / "grpc/model_config_pb2.py")
+    schema = runpy.run_path(package_folder("tritonclient") / "grpc/model_config_pb2.py")
     text = (written / "triton/sprmamba/config.pbtxt").read_text("utf-8")
     configuration = text_format.Parse(text, schema["ModelConfig"]())
     assert configuration.input[0].dims == [1, 720, 1280, 3]
