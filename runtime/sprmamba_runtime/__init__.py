@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
-from sprmamba_runtime.errors import SprmError, TruncatedVideoError
+from sprmamba_runtime.errors import DamagedVideoError, SprmError, TruncatedVideoError
 
 if TYPE_CHECKING:
     from sprmamba_runtime.live.session import LiveSession
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "DamagedVideoError",
     "Debouncer",
     "Event",
     "Frame",

@@ -1,5 +1,7 @@
 """The errors that a user can act on."""
 
+from collections.abc import Iterable
+
 
 class SprmError(Exception):
     """The message names the cause and, where there is one, the remedy."""
@@ -10,7 +12,18 @@ class BackendUnavailableError(SprmError):
 
 
 class TruncatedVideoError(SprmError):
-    """The file stops early. Raised after all the samples that it holds have been yielded."""
+    """The file stops early. Raised after all the samples that it holds have been yielded.
+
+    `lost_s` has the start and end of each time without pictures. The file's end is None.
+    """
+
+    def __init__(self, message: str, lost_s: Iterable[tuple[float, float | None]] = ()) -> None:
+        super().__init__(message)
+        self.lost_s = list(lost_s)
+
+
+class DamagedVideoError(TruncatedVideoError):
+    """Pictures are lost before the file's end. The samples around them keep their times."""
 
 
 def explained(error: Exception) -> str:

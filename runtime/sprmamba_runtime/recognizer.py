@@ -201,7 +201,7 @@ class Recognizer:
 
             self.require_backbone()
             recipe = self.bundle.card.recipe
-            video = Video(parts[0], input_fps, recipe, False, parts[1:], keyframes_s)
+            video = Video(parts[0], input_fps, recipe, parts[1:], keyframes_s)
             chunks = _counted(video.batches(self.pipeline.batch), video.expected_samples, progress)
         if sequence:
             results = self._in_one_pass(sequence, chunks, parts[0], keep_features)

@@ -6,6 +6,7 @@ import pytest
 
 from sprmamba_runtime import SprmError, sample_frames
 from sprmamba_runtime.video.borders import find_picture
+from sprmamba_runtime.video.picture import PictureConverter
 from sprmamba_runtime.video.recipe import Recipe, parse_changes
 
 MATRICES = {"bt601": (6, 0.299, 0.114), "bt709": (1, 0.2126, 0.0722), "bt2020": (9, 0.2627, 0.0593)}
@@ -129,3 +130,13 @@ def test_a_crop_that_does_not_fit_is_refused():
 def test_a_senseless_crop_is_refused(text):
     with pytest.raises(SprmError, match="LEFT,TOP,WIDTH,HEIGHT"):
         parse_changes(crop=text)
+
+
+@pytest.mark.parametrize(
+    ("planar", "interleaved"), [("yuv420p", "nv12"), ("yuv420p10le", "p010le")]
+)
+def test_interleaved_chroma_gives_the_same_picture(planar, interleaved):
+    noise = np.random.default_rng(0).integers(0, 256, (64, 96, 3), np.uint8)
+    frame = av.VideoFrame.from_ndarray(noise, format="rgb24").reformat(format=planar)
+    found = PictureConverter().to_rgb(frame.reformat(format=interleaved))
+    assert np.array_equal(found, PictureConverter().to_rgb(frame))

@@ -8,7 +8,7 @@ import av
 import numpy as np
 import pytest
 
-from sprmamba_runtime import SprmError, TruncatedVideoError, sample_frames
+from sprmamba_runtime import DamagedVideoError, SprmError, TruncatedVideoError, sample_frames
 from sprmamba_runtime.video.full import decode_all
 from sprmamba_runtime.video.picture import PictureConverter
 from sprmamba_runtime.video.reader import Video
@@ -160,7 +160,7 @@ def test_a_truncated_file_yields_what_it_holds_then_says_where_it_ends(
     assert f"0:00:{len(found) - 1:02}" in str(raised.value)
 
 
-def test_damage_in_the_middle_is_reported_and_passed(tmp_path, caplog):
+def test_damage_in_the_middle_is_reported_and_passed(tmp_path):
     times = steady(25, 12)
     path = write_clip(
         tmp_path / "a.mp4", times, options={"g": "20", "bf": "0", "sc_threshold": "0"}
@@ -170,8 +170,11 @@ def test_damage_in_the_middle_is_reported_and_passed(tmp_path, caplog):
     data = bytearray(path.read_bytes())
     data[lost.pos : lost.pos + lost.size] = b"\xff" * lost.size
     path.write_bytes(data)
-    assert sampled(path) == [(k, n - (k == 6)) for k, n in on_screen(times)]
-    assert "damaged from about 0:00:05" in caplog.text
+    found = []
+    with pytest.raises(DamagedVideoError, match="no results from 0:00:06 to 0:00:07") as raised:
+        found.extend((frame.time_s, read_number(frame.rgb)) for frame in sample_frames(path))
+    assert found == [(k, n) for k, n in on_screen(times) if k != 6]
+    assert raised.value.lost_s == [(5.96, 6.4)]  # from the frame before it to the next keyframe
 
 
 @pytest.mark.parametrize(

@@ -181,7 +181,6 @@ class Work:
                 job.parts[0],
                 self.settings.input_fps,
                 recipe,
-                False,
                 job.parts[1:],
                 files.keyframes,
                 self._warnings,

@@ -30,9 +30,9 @@ _BT709 = 1  # FFmpeg's number for that matrix, those primaries and that transfer
 class _EveryFrame(Timeline[VideoFrame]):
     """Takes each frame as soon as it comes, when `elapsed_s` is its time."""
 
-    def add(self, timestamp: int, item: VideoFrame) -> list[tuple[int, VideoFrame]]:
+    def add(self, timestamp: int, item: VideoFrame | None) -> list[tuple[int, VideoFrame]]:
         super().add(timestamp, item)
-        return [(0, item)]
+        return [] if item is None else [(0, item)]
 
     def finish(self) -> list[tuple[int, VideoFrame]]:
         return []
@@ -93,7 +93,7 @@ def _pictures(
     for path, start_s in parts:
         with closing(Source(path, input_fps, warnings=warnings)) as source:
             timeline = _EveryFrame(source, None)
-            converter = PictureConverter()
+            converter = PictureConverter(source.report)
             for _, frame in decode_all(source, timeline):
                 rgb = converter.to_rgb(frame)
                 size = size or _shown_size(rgb, frame, source.decoder.sample_aspect_ratio or 1)
@@ -106,9 +106,9 @@ def _shown_size(rgb: Pixels, frame: VideoFrame, pixel_aspect: SupportsFloat) -> 
     """Width and height, both even, as H.264 needs."""
     height, width = map(float, rgb.shape[:2])
     stretch = min(max(float(pixel_aspect), 0.25), 4)
-    if width == frame.width:
-        width *= stretch
-    else:  # it was turned on its side
+    if frame.rotation % 180:  # it was turned on its side
         height *= stretch
+    else:
+        width *= stretch
     scale = max(1, _NARROWEST / width)
     return 2 * round(scale * width / 2), 2 * max(1, round(scale * height / 2))

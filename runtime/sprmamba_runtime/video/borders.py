@@ -16,13 +16,18 @@ MEDIAN = 7  # grid cells; overlay text and specks thinner than half of this do n
 def find_picture(rgb: Pixels) -> Box:
     """The box inside the black border, or the whole frame if too little of it is lit to tell."""
     height, width, _ = rgb.shape
-    step = max(1, min(height, width) // GRID)
-    lit = cv2.medianBlur(_lit(rgb[::step, ::step]).view(np.uint8), MEDIAN).astype(bool)
+    lit, step = lit_grid(rgb)
     if lit.any(1).mean() < 0.25 or lit.any(0).mean() < 0.25:
         return 0, 0, width, height
     top, bottom = _extent(rgb, lit, step)
     left, right = _extent(rgb.swapaxes(0, 1), lit.T, step)
     return left, top, right - left, bottom - top
+
+
+def lit_grid(rgb: Pixels) -> tuple[NDArray[np.bool_], int]:
+    """Which cells of a coarse grid are not black, and the pixels from one cell to the next."""
+    step = max(1, min(rgb.shape[:2]) // GRID)
+    return cv2.medianBlur(_lit(rgb[::step, ::step]).view(np.uint8), MEDIAN).astype(bool), step
 
 
 def _lit(rgb: Pixels) -> NDArray[np.bool_]:

@@ -22,11 +22,11 @@ class NearestKeyframes(Timeline[T]):
         self._waiting: list[tuple[int, T]] = []
         self.times_s: dict[int, Fraction] = {}  # of the samples that are keyframes
 
-    def add(self, timestamp: int, item: T) -> list[tuple[int, T]]:
+    def add(self, timestamp: int, item: T | None) -> list[tuple[int, T]]:
         self._waiting += self._plain.add(timestamp, item)
         now = self.elapsed_s = self._plain.elapsed_s
         assert now is not None
-        if self._is_key(item):
+        if item is not None and self._is_key(item):
             second = int(now + Fraction(1, 2))
             nearest = self._keys[second][0] if second in self._keys else second + self._tolerance_s
             if abs(now - second) <= abs(nearest - second):

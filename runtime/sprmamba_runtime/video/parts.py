@@ -31,7 +31,7 @@ class PartTimeline(Timeline[T]):
         self._latest: deque[int] = deque(maxlen=10)
         return self
 
-    def add(self, timestamp: int, item: T) -> list[tuple[int, T]]:
+    def add(self, timestamp: int, item: T | None) -> list[tuple[int, T]]:
         if self._origin is None:
             self._origin = timestamp
         self._latest.append(timestamp)

@@ -1,5 +1,6 @@
-"""From a decoded frame to an upright, progressive RGB picture."""
+"""From a decoded frame to one upright, progressive RGB picture."""
 
+from collections.abc import Callable
 from typing import Any
 
 import cv2
@@ -8,19 +9,34 @@ from av import VideoFrame
 from av.video.reformatter import VideoReformatter
 
 from sprmamba_runtime._util.arrays import Pixels
+from sprmamba_runtime.video.stereo import Stereo
 
-# NVDEC interleaves the chroma planes, and FFmpeg converts those formats to RGB differently.
+# Capture devices interleave the chroma planes, and FFmpeg converts those formats differently.
 _PLANAR = {"nv12": "yuv420p", "p010le": "yuv420p10le"}
 
 
 class PictureConverter:
     """Follows each frame's own size, depth, colour matrix and range."""
 
-    def __init__(self) -> None:
-        self._reformatter, self._to_planar = VideoReformatter(), VideoReformatter()
+    def __init__(
+        self,
+        report: Callable[[str], object] = lambda remark: None,
+        has_stacked_fields: bool = False,
+    ) -> None:
+        """Stacked fields come from a capture device that puts one below the other."""
+        self._has_stacked_fields = has_stacked_fields
+        self._report = report
+        self._reformatter = VideoReformatter()
+        self._to_planar = VideoReformatter()
+        self._stereo: Stereo | None = None
         self._orientation: tuple[int, int, int, int] | None = None
 
     def to_rgb(self, frame: VideoFrame) -> Pixels:
+        if self._orientation is None:  # later frames need not repeat these tags
+            self._orientation = _display_matrix(frame)
+            self._stereo = Stereo.of(frame)
+            if self._stereo:
+                self._report(f"it is stereo ({self._stereo.packing}), so the left eye is used")
         if planar := _PLANAR.get(frame.format.name):
             frame = self._to_planar.reformat(frame, format=planar, threads=1)
         converted = self._reformatter.reformat(frame, format="rgb24", threads=1)
@@ -29,8 +45,10 @@ class PictureConverter:
             rgb = rgb.copy()
         if frame.interlaced_frame and frame.height > 2:
             _keep_top_field(rgb)
-        if self._orientation is None:
-            self._orientation = _display_matrix(frame)
+        if self._has_stacked_fields:
+            rgb = rgb[: frame.height // 2]
+        if self._stereo:
+            rgb = self._stereo.left_eye(rgb)
         return np.ascontiguousarray(_upright(rgb, *self._orientation))
 
 

@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -15,13 +16,20 @@ from av import VideoFrame
 
 from sprmamba_runtime._util.arrays import Pixels
 from sprmamba_runtime._util.prefetch import prefetch
-from sprmamba_runtime.errors import TruncatedVideoError
+from sprmamba_runtime.errors import SprmError, TruncatedVideoError
+from sprmamba_runtime.video.decoding import Care
 from sprmamba_runtime.video.full import decode_all
 from sprmamba_runtime.video.keyframes import NearestKeyframes
+from sprmamba_runtime.video.losses import as_one
 from sprmamba_runtime.video.parts import PartTimeline, Place, SharpestPartTimeline
 from sprmamba_runtime.video.picture import PictureConverter
 from sprmamba_runtime.video.recipe import Recipe
-from sprmamba_runtime.video.selective import SelectiveDecoder, UnpredictableStreamError
+from sprmamba_runtime.video.second_picture import SecondPictureWatch
+from sprmamba_runtime.video.selective import (
+    FalseAlarmError,
+    SelectiveDecoder,
+    UnpredictableStreamError,
+)
 from sprmamba_runtime.video.source import Source
 from sprmamba_runtime.video.timeline import Timeline
 
@@ -32,12 +40,15 @@ class Frame:
     rgb: Pixels  # (H, W, 3), upright, full size
 
 
-def sample_frames(path: str | os.PathLike[str], input_fps: float | None = None) -> Iterator[Frame]:
+def sample_frames(
+    path: str | os.PathLike[str], input_fps: float | None = None, *, video_stream: int | None = None
+) -> Iterator[Frame]:
     """The frame on screen at each whole second. `input_fps` times a stream without timestamps.
 
-    Raises TruncatedVideoError after the last sample of a file that was cut short.
+    `video_stream` chooses among several, from 0. Raises TruncatedVideoError after the last sample
+    of a file that is cut short or damaged.
     """
-    return Video(Path(path), input_fps).frames()
+    return Video(Path(path), input_fps, Recipe(crop="none"), video_stream=video_stream).frames()
 
 
 class Video:
@@ -48,26 +59,28 @@ class Video:
         path: Path,
         input_fps: float | None = None,
         recipe: Recipe | None = None,
-        nvdec: bool = False,
         later_parts: Sequence[Path] = (),
         keyframes_s: float | None = None,
         warnings: list[str] | None = None,
+        video_stream: int | None = None,
     ) -> None:
         self.warnings = [] if warnings is None else warnings  # about the parts read so far
         self._recipe = recipe or Recipe()
         self._later_parts = later_parts
         self._recipe.check_keyframes(keyframes_s)
         self._keyframes_s = keyframes_s
-        self._input_fps = input_fps
-        self._nvdec = nvdec
-        self._source = Source(path, input_fps, nvdec, warnings=self.warnings)
+        self._open = partial(
+            Source, input_fps=input_fps, video_stream=video_stream, warnings=self.warnings
+        )
+        self._source = self._open(path)
         sources = [self._source]
         for part in later_parts:  # so that a bad one is refused before the work
-            sources.append(Source(part, input_fps, warnings=self.warnings))
+            sources.append(self._open(part))
             sources[-1].close()
         durations_s = [source.stated_duration_s or 0 for source in sources]
         self.expected_samples = math.ceil(sum(durations_s)) if all(durations_s) else None
-        self.lacks_timestamps = any(source.counted for source in sources)
+        self.lacks_timestamps = any(source.rests_on_rate for source in sources)
+        self.has_other_streams = any(source.has_other_streams for source in sources)
         self.starts_s: list[float] = []  # of the parts read so far
 
     def frames(self) -> Generator[Frame, None, None]:
@@ -101,10 +114,12 @@ class Video:
     def _frames(self) -> Generator[Frame, None, None]:
         start_s = Fraction(0)
         last_second = -1
+        errors = []
         for number, path in enumerate([None, *self._later_parts]):
             if path is not None:
-                self._source = Source(path, self._input_fps, self._nvdec, warnings=self.warnings)
-            self._converter = PictureConverter()
+                self._source = self._open(path)
+            self._converter = PictureConverter(self._source.report)
+            watch = SecondPictureWatch(self._recipe, self._source.report)
             self.starts_s.append(float(start_s))
             with closing(self._source):
                 for second, frame in self._decode(Place(start_s, number == len(self._later_parts))):
@@ -112,9 +127,20 @@ class Video:
                     time_s = moved.pop(second, second) if moved else second
                     if second > last_second:
                         last_second = second
-                        yield Frame(float(time_s), self._converter.to_rgb(frame))
-                self._source.check_whole(self._timeline.elapsed_s)
-            start_s = self._timeline.elapsed_s or start_s
+                        rgb = self._converter.to_rgb(frame)
+                        watch.look(rgb)
+                        yield Frame(float(time_s), rgb)
+            error = self._source.damage()
+            if last_second < 0 or self._timeline.elapsed_s is None:
+                cause = ": it is cut short or damaged" if error else ""
+                raise SprmError(f"no frame of {self._source.path} can be decoded{cause}")
+            if error:
+                errors.append(error)
+                if error.lost_s[-1][1] is None:  # so the next part's start is unknown
+                    break
+            start_s = self._timeline.elapsed_s
+        if errors:
+            raise as_one(errors)
 
     def _decode(self, place: Place) -> Iterator[tuple[int, VideoFrame]]:
         """One part's samples. Where a full decode takes over, it repeats some."""
@@ -127,12 +153,16 @@ class Video:
             yield from decode_all(source, self._timeline)
             return
         selective = SelectiveDecoder(source)
-        if source.can_reopen:
+        while source.can_reopen:
             selective.timeline = self._timeline = self._new_timeline(place, None, "is_entry")
             try:
                 yield from selective.samples()
+            except FalseAlarmError:
+                source.reopen(Care.LENIENT)
+                selective = SelectiveDecoder(source)
             except UnpredictableStreamError:
-                source.reopen()
+                source.reopen(source.care)
+                break
             else:
                 return
         # The selective decoder yields only what it has confirmed, so this carries on from there.

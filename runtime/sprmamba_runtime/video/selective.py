@@ -8,24 +8,29 @@ decoder returns, and the first that fails ends the attempt.
 import heapq
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
 import av
-from av import VideoCodecContext, VideoFrame
+from av import VideoFrame
 from av.video.frame import PictureType
-from av.video.stream import VideoStream
 
+from sprmamba_runtime.video.decoding import (
+    MPEG_CODECS,
+    REORDER_FRAMES,
+    Care,
+    Packet,
+    drain,
+    looks_ahead,
+    read_headers,
+)
+from sprmamba_runtime.video.payloads import Payloads
 from sprmamba_runtime.video.source import Source
 from sprmamba_runtime.video.timeline import Timeline
 
-REORDER_FRAMES = 16  # the most that H.264 and HEVC allow
 _PROBE_PACKETS = 600
 
-# These decoders can skip pictures on request, and their keyframes may carry settings for later.
-_MPEG_CODECS = ("h264", "hevc", "mpeg1video", "mpeg2video", "mpeg4")
-# These, too, start afresh at every keyframe.
+# These, like the MPEG codecs, start afresh at every keyframe.
 _OTHER_CODECS = ("av1", "ffv1", "msmpeg4v2", "msmpeg4v3", "vp8", "vp9", "wmv1", "wmv2")
 
 
@@ -33,13 +38,8 @@ class UnpredictableStreamError(Exception):
     """The packets do not tell which frames the decoder will give."""
 
 
-def read_headers(decoder: VideoCodecContext, packet: "av.Packet[VideoStream]") -> None:
-    """Pass over a packet, but let the decoder see any parameter sets in it."""
-    if packet.is_keyframe and decoder.name in _MPEG_CODECS:
-        decoder.skip_frame = "ALL"
-        with suppress(av.FFmpegError):
-            decoder.decode(packet)
-        decoder.skip_frame = "DEFAULT"
+class FalseAlarmError(UnpredictableStreamError):
+    """A strict decoder has failed where a whole H.264 stream may well make it fail."""
 
 
 @dataclass(order=True)
@@ -48,7 +48,7 @@ class _Picture:
 
     pts: int
     number: int  # of its first packet
-    packets: list["av.Packet[VideoStream]"] = field(compare=False)
+    packets: list[Packet] = field(compare=False)
 
     @property
     def is_entry(self) -> bool:
@@ -61,7 +61,6 @@ class SelectiveDecoder:
         self.timeline: Timeline[_Picture] = Timeline(source, None)
         # Where a full decode would take over.
         self.origin: int | None = None
-        self.last_second = -1
         self.restart_packet = 0
 
         self._interlaced = False
@@ -70,11 +69,13 @@ class SelectiveDecoder:
         self._awaited: deque[tuple[int | None, _Picture]] = deque()  # None: a check, not a sample
         self._decoded: dict[int, VideoFrame] = {}
         self._latest_pts: int | None = None  # of the frames decoded
+        self._last_sent: Packet | None = None  # since the decoder was drained
+        self._last_keyframe: Packet | None = None
 
     def samples(self) -> Iterator[tuple[int, VideoFrame]]:
         """Each second and its frame. Raises UnpredictableStreamError rather than guess."""
         codec = self._decoder.codec
-        known = codec.intra_only or codec.canonical_name in _MPEG_CODECS + _OTHER_CODECS
+        known = codec.intra_only or codec.canonical_name in MPEG_CODECS + _OTHER_CODECS
         _require(known and not self._source.counted)
         picture = None
         for picture in self._in_display_order():
@@ -90,7 +91,7 @@ class SelectiveDecoder:
         yield from self._drain()
 
     def _in_display_order(self) -> Iterator[_Picture]:
-        packets = self._source.packets()
+        packets = map(_sound, self._source.packets())
         head = self._probe(packets)
         upcoming: list[_Picture] = []
         previous = None
@@ -107,20 +108,24 @@ class SelectiveDecoder:
                 previous = shown.pts
                 yield shown
 
-    def _probe(
-        self, packets: Iterator["av.Packet[VideoStream]"]
-    ) -> deque["av.Packet[VideoStream]"]:
+    def _probe(self, packets: Iterator[Packet]) -> deque[Packet]:
         """Find the first frame's time. Returns the packets that this took."""
-        head: deque[av.Packet[VideoStream]] = deque()
+        head: deque[Packet] = deque()
         frames: list[VideoFrame] = []
+        has_failed = False
         for packet in islice(chain(packets, [None]), _PROBE_PACKETS):
             if packet is not None:
                 head.append(packet)
             if not frames:
-                with suppress(av.FFmpegError):  # a recording may well start between keyframes
+                try:
                     frames = self._decoder.decode(packet)
+                except av.FFmpegError:  # a recording may well start between keyframes
+                    has_failed = True
             if frames and self._stamps_are_display_times():
                 break
+        has_first = frames and (frames[0].pts or 0) <= (head[0].pts or 0)
+        if has_failed and head and head[0].is_keyframe and not has_first:
+            raise self._failure(may_be_harmless=True)
         _require(bool(frames) and frames[0].pts is not None and self._stamps_are_display_times())
         self._source.check_size(frames[0].width, frames[0].height)
         self._decoder.flush_buffers()
@@ -131,7 +136,7 @@ class SelectiveDecoder:
         # AVI and the like stamp packets in decoding order, whatever order they are shown in.
         return self._source.reordered or not self._decoder.has_b_frames
 
-    def _pictures(self, packets: Iterator["av.Packet[VideoStream]"]) -> Iterator[_Picture]:
+    def _pictures(self, packets: Iterator[Packet]) -> Iterator[_Picture]:
         rate = self._decoder.framerate
         has_fields = self._decoder.name == "h264" and self._interlaced and rate
         longest_field = 0.75 / float(rate) / self._source.time_base if has_fields else 0
@@ -174,22 +179,33 @@ class SelectiveDecoder:
         yield from self._ready()
 
     def _send(self, picture: _Picture, needed: bool) -> Iterator[tuple[int, VideoFrame]]:
-        if self._decoder.name in _MPEG_CODECS:
+        if self._decoder.name in MPEG_CODECS:
             skip = not needed and self._source.reordered
             self._decoder.skip_frame = "NONREF" if skip else "DEFAULT"
         for packet in picture.packets:
             yield from self._decode(packet)
+            self._last_sent = packet
+            if packet.is_keyframe:
+                self._last_keyframe = packet
 
     def _drain(self) -> Iterator[tuple[int, VideoFrame]]:
         yield from self._decode(None)
+        yield from self._ready(all_sound=True)
+        self._last_sent = None
         _require(not self._awaited)
         self._decoder.flush_buffers()
 
-    def _decode(self, packet: "av.Packet[VideoStream] | None") -> Iterator[tuple[int, VideoFrame]]:
+    def _decode(self, packet: Packet | None) -> Iterator[tuple[int, VideoFrame]]:
         try:
-            frames = self._decoder.decode(packet)
+            if packet is None:
+                frames = drain(self._decoder, self._last_sent)
+            else:
+                frames = self._decoder.decode(packet)
         except av.FFmpegError as error:
-            raise UnpredictableStreamError from error
+            # After a jump to an open group, frames mention others that the decoder never saw.
+            keyframe = self._last_keyframe
+            is_open = keyframe and Payloads(self._decoder).is_open_group(bytes(keyframe))
+            raise self._failure(may_be_harmless=bool(is_open)) from error
         _require(self._stamps_are_display_times())
         for frame in frames:
             self._source.check_size(frame.width, frame.height)
@@ -204,19 +220,37 @@ class SelectiveDecoder:
             self._decoded[frame.pts], self._latest_pts = frame, frame.pts
             yield from self._ready()
 
-    def _ready(self) -> Iterator[tuple[int, VideoFrame]]:
+    def _failure(self, may_be_harmless: bool) -> UnpredictableStreamError:
+        is_strict_h264 = self._source.care is Care.STRICT and self._decoder.name == "h264"
+        return (
+            FalseAlarmError() if may_be_harmless and is_strict_h264 else UnpredictableStreamError()
+        )
+
+    def _ready(self, all_sound: bool = False) -> Iterator[tuple[int, VideoFrame]]:
         while self._awaited and self._latest_pts is not None:
             second, picture = self._awaited[0]
             self._decoded = {pts: f for pts, f in self._decoded.items() if pts >= picture.pts}
             if self._latest_pts < picture.pts:
                 return
             _require(picture.pts in self._decoded)
+            if not (all_sound or self._is_vouched_for()):
+                return
             self._awaited.popleft()
             if second is not None:
                 yield second, self._decoded[picture.pts]
-                self.last_second = second
                 if self._entry is not None:
                     self.restart_packet = self._entry.number
+
+    def _is_vouched_for(self) -> bool:
+        """Whether any damage to the frames that the next sample is made from would have shown."""
+        if self._source.care is Care.STRICT or len(self._decoded) > REORDER_FRAMES:
+            return True
+        return not all(looks_ahead(self._decoder, frame) for frame in self._decoded.values())
+
+
+def _sound(packet: Packet) -> Packet:
+    _require(not packet.is_corrupt)
+    return packet
 
 
 def _require(expected: bool) -> None:
@@ -224,6 +258,6 @@ def _require(expected: bool) -> None:
         raise UnpredictableStreamError
 
 
-def _emptying(items: deque["av.Packet[VideoStream]"]) -> Iterator["av.Packet[VideoStream]"]:
+def _emptying(items: deque[Packet]) -> Iterator[Packet]:
     while items:
         yield items.popleft()

@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import Generic, TypeVar
 
 from sprmamba_runtime._util.times import LONGEST_HOLD_S, clock
-from sprmamba_runtime.video.source import Source
+from sprmamba_runtime.video.source import BaseSource
 
 T = TypeVar("T")
 
@@ -17,13 +17,13 @@ class Timeline(Generic[T]):
     Times count from `origin`, a timestamp, or else from the first frame.
     """
 
-    def __init__(self, source: Source, origin: int | None) -> None:
+    def __init__(self, source: BaseSource, origin: int | None) -> None:
         self._source, self._origin = source, origin
         self._shown: T | None = None
         self.elapsed_s: Fraction | None = None  # at the latest frame
 
-    def add(self, timestamp: int, item: T) -> list[tuple[int, T]]:
-        """The seconds for which the frame before this one was on screen."""
+    def add(self, timestamp: int, item: T | None) -> list[tuple[int, T]]:
+        """The seconds for which the frame before this one was on screen. None shows nothing."""
         if self._origin is None:
             self._origin = timestamp
         now = (timestamp - self._origin) * self._source.time_base
@@ -53,13 +53,15 @@ class Timeline(Generic[T]):
 class SharpestTimeline(Timeline[T]):
     """Sample k is the best frame from k - 1 up to k seconds, or else the one on screen."""
 
-    def __init__(self, source: Source, score: Callable[[T], float]) -> None:
+    def __init__(self, source: BaseSource, score: Callable[[T], float]) -> None:
         super().__init__(source, None)
         self._score = score
         self._best: dict[int, tuple[float, T]] = {}  # by the sample that it would be
 
-    def add(self, timestamp: int, item: T) -> list[tuple[int, T]]:
+    def add(self, timestamp: int, item: T | None) -> list[tuple[int, T]]:
         samples = self._sharpest(super().add(timestamp, item))
+        if item is None:
+            return samples
         assert self.elapsed_s is not None
         second, score = math.floor(self.elapsed_s) + 1, self._score(item)
         self._best = {k: best for k, best in self._best.items() if k >= self.elapsed_s}

@@ -21,9 +21,12 @@ from av.video.stream import VideoStream
 from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.live.clock import now
 from sprmamba_runtime.live.input.address import Address
+from sprmamba_runtime.live.input.device import NO_WAITING, RawFormat, device_packets
 from sprmamba_runtime.live.settings import LiveSettings
+from sprmamba_runtime.video.container import ANY_METADATA
 from sprmamba_runtime.video.recipe import LARGEST_PICTURE
-from sprmamba_runtime.video.source import ANY_METADATA, Source
+from sprmamba_runtime.video.source import BaseSource
+from sprmamba_runtime.video.streams import PLAYLISTS, StreamChoiceError
 
 _NO_PICTURE_S = 30  # longer than any sensible distance between keyframes
 _DRIFT = 0.999  # so that a source whose clock runs a little fast does not count as early
@@ -98,7 +101,7 @@ class Decoded:
     arrival: Arrival  # of the packet that completed it
 
 
-class Connection(Source):
+class Connection(BaseSource):
     """A source that is read as its packets come, whatever the decoder is doing.
 
     FFmpeg's errors quote the URL, so none is passed on, not even as a cause.
@@ -112,8 +115,8 @@ class Connection(Source):
         self.backlog = Backlog()
         self._by_arrival = False
         self._failure: SprmError | None = None
-        super().__init__(Path(address.name), settings.input_fps, reopens=False)
-        self._is_playlist = self._container.format.name in ("hls", "dash")
+        super().__init__(Path(address.name), settings.input_fps, None)
+        self._is_playlist = self._container.format.name in PLAYLISTS
         has_size = (self._container.size or 0) > 0 and not self._is_playlist
         # It has an end, and a second connection would start it again from the beginning.
         self.recorded = address.kind == "url" and bool(self.stated_duration_s or has_size)
@@ -121,11 +124,25 @@ class Connection(Source):
         self._paced = settings.realtime or (self._is_playlist and not self.recorded)
         if self.decoder.width * self.decoder.height <= 1920 * 1200:
             self.decoder.thread_type = ThreadType.SLICE  # each frame thread holds a frame back
+        self.has_stacked_fields = False
+        if address.kind == "device" and self.decoder.name == "rawvideo":
+            self._follow_driver()
 
-    def _open_container(self, hwaccel: object) -> InputContainer:
+    def _follow_driver(self) -> None:
+        try:
+            raw = RawFormat.of(self._address.target)
+        except OSError as error:
+            self.close()
+            raise self._explain(error) from None
+        self.decoder.options = {**self.decoder.options, **raw.decoder_options}
+        self.has_stacked_fields = raw.has_stacked_fields
+
+    def _open_container(self) -> InputContainer:
         address = self._address
         timeout_s = self._settings.timeout_s
         options = {**_options(address), **self._settings.input_options}
+        if address.kind == "device":
+            options["fflags"] = options.get("fflags", "") + NO_WAITING
         timeouts: Any = None if address.kind == "stdin" else (timeout_s + 1, timeout_s)
         # This warning quotes the options' values, which may be secrets.
         warnings.filterwarnings("error", "The .* did not use these", module=re.escape(__name__))
@@ -149,7 +166,7 @@ class Connection(Source):
         raise failure
 
     def _explain(self, error: av.FFmpegError | OSError) -> SprmError:
-        if isinstance(error, av.ExitError):
+        if isinstance(error, av.ExitError | TimeoutError):
             return SignalError("it timed out")
         if isinstance(error, _REFUSED):
             remedy = "the device's group" if self._address.kind == "device" else "the login"
@@ -167,6 +184,8 @@ class Connection(Source):
     def _video_stream(self) -> VideoStream:
         try:
             return super()._video_stream()
+        except StreamChoiceError:
+            raise
         except SprmError as error:  # an encoder that is starting up may not have announced it yet
             raise error if self._address.kind == "stdin" else SignalError(str(error)) from None
 
@@ -182,8 +201,11 @@ class Connection(Source):
             super().report(message)
 
     def _demux(self) -> Iterator[Any]:
+        packets = self._container.demux(self._stream)
+        if self._address.kind == "device":
+            packets = device_packets(self._container, self._stream, self._settings.timeout_s)
         try:
-            for packet in self._container.demux(self._stream):
+            for packet in packets:
                 if packet.size and not self._is_repeat(packet):
                     yield packet
         except (av.FFmpegError, OSError) as error:
@@ -281,6 +303,8 @@ def _options(address: Address) -> dict[str, str]:
     options = {"analyzeduration": "500000", "fpsprobesize": "0"}  # FFmpeg would listen for 5 s
     if address.kind == "stdin":  # a playlist must not reach files or the network
         options["protocol_whitelist"] = "pipe"
+    if address.kind == "device":  # or it asks a card with no signal for a frame, without pause
+        options["max_ts_probe"] = "0"
     if address.scheme in ("rtsp", "rtsps"):
         options |= {"rtsp_flags": "prefer_tcp", "allowed_media_types": "video"}
     if address.scheme in _TLS:

@@ -9,6 +9,7 @@ from sprmamba_runtime.live.input.connection import Connection, Decoded
 from sprmamba_runtime.live.updates import RECORDING, Moment, Picture
 from sprmamba_runtime.video.picture import PictureConverter
 from sprmamba_runtime.video.recipe import Recipe
+from sprmamba_runtime.video.second_picture import SecondPictureWatch
 from sprmamba_runtime.video.timeline import SharpestTimeline, Timeline
 
 stretches = count(1)
@@ -18,7 +19,8 @@ def sample(
     connection: Connection, frames: Iterable[Decoded], recipe: Recipe, timeout_s: float
 ) -> Iterator[Picture]:
     """Unlike in a file, no frame stands in for the seconds of a pause."""
-    converter = PictureConverter()
+    converter = PictureConverter(connection.report, connection.has_stacked_fields)
+    watch = SecondPictureWatch(recipe, connection.report)
 
     def new_timeline() -> Timeline[VideoFrame]:
         if recipe.pick == "sharpest":
@@ -28,7 +30,9 @@ def sample(
     def pictures(samples: list[tuple[int, VideoFrame]], latest: Decoded) -> Iterator[Picture]:
         for second, frame in samples:
             moment = Moment(latest.arrival.at, stretch, second)
-            yield Picture(converter.to_rgb(frame), moment, latest.arrival.due)
+            rgb = converter.to_rgb(frame)
+            watch.look(rgb)
+            yield Picture(rgb, moment, latest.arrival.due)
 
     timeline = new_timeline()
     last = None

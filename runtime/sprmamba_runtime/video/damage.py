@@ -1,0 +1,131 @@
+"""Marking the packets that damage has touched, by setting their `is_corrupt`."""
+
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import islice, pairwise
+from operator import attrgetter
+
+from av.video.stream import VideoStream
+
+from sprmamba_runtime._util.times import LONGEST_HOLD_S
+from sprmamba_runtime.video.decoding import Packet
+from sprmamba_runtime.video.layouts import Layout
+from sprmamba_runtime.video.payloads import Payloads
+
+_PARSER_LAG = 3  # FFmpeg may flag a packet this far ahead of the one that lost data
+_MOST_HELD = 256  # more packets than share a place in any container
+
+
+def with_flags_checked(packets: Iterable[Packet]) -> Iterator[Packet]:
+    """Keep those of FFmpeg's own flags that mean a loss.
+
+    It flags any break in a transport stream's packet count, which also comes of joining two
+    recordings, or of a recorder that counts wrongly throughout.
+    """
+    window: deque[Packet] = deque()
+    after_flag = False
+    for packet in packets:
+        window.append(packet)
+        if len(window) > _PARSER_LAG:
+            is_flagged = window[0].is_corrupt
+            if is_flagged:
+                is_alone = not after_flag and not any(p.is_corrupt for p in islice(window, 1, None))
+                window[0].is_corrupt = _is_loss(list(window), is_alone)
+            after_flag = is_flagged
+            yield window.popleft()
+    yield from window
+
+
+def _is_loss(packets: list[Packet], is_alone: bool) -> bool:
+    """`packets` start with the flagged one."""
+    for before, after in pairwise(packets):
+        if before.dts is None or after.dts is None or not before.duration:
+            continue
+        step = after.dts - before.dts
+        if step < 0:
+            return False
+        if step > 1.5 * before.duration:
+            return not after.is_keyframe or step * after.time_base <= LONGEST_HOLD_S
+    return is_alone and not any(packet.is_keyframe for packet in packets)
+
+
+class DamageFinder:
+    """Holds each packet against the container's layout and the codec's rules."""
+
+    def __init__(self, stream: VideoStream, layout: Layout, is_cut_short: bool = False) -> None:
+        self._layout = layout
+        self._is_cut_short = is_cut_short
+        self._payloads = Payloads(stream.codec_context)
+        self._avi_clock = _AviClock(stream) if stream.container.format.name == "avi" else None
+        self.has_lost_start = False  # known once there is a first packet
+
+    def marked(self, packets: Iterable[Packet]) -> Iterator[Packet]:
+        """A hole marks the packets before it, since it may have begun inside them."""
+        held: list[Packet] = []  # since the last one whose place in the file is known
+        place = -1
+        for packet in packets:
+            has_new_place = packet.pos is not None and packet.pos > place
+            follows_hole = False
+            if has_new_place:
+                assert packet.pos is not None
+                follows_hole = not self._layout.reaches(packet.pos)
+                place = packet.pos
+            if self._avi_clock:
+                follows_hole = self._avi_clock.retime(packet, follows_hole)
+                if self._avi_clock.is_lost:
+                    yield from _spoiled(held)
+                    return
+            self.has_lost_start |= follows_hole and not held
+            is_damaged = self._payloads.is_damaged(bytes(packet))
+            if is_damaged:
+                packet.is_corrupt = True
+            if follows_hole:
+                _spoiled(held)
+            elif is_damaged:
+                _spoiled(held[-1:])
+            if has_new_place or len(held) >= _MOST_HELD:
+                yield from held
+                held = []
+            held.append(packet)
+        is_whole = self._layout.reaches_end() and not self._is_cut_short
+        yield from held if is_whole else _spoiled(held)
+
+
+def _spoiled(packets: list[Packet]) -> list[Packet]:
+    for packet in packets:
+        packet.is_corrupt = True
+    return packets
+
+
+class _AviClock:
+    """AVI has no timestamps. FFmpeg counts the frames that it finds, so a hole would shift time."""
+
+    def __init__(self, stream: VideoStream) -> None:
+        self._index = stream.index_entries
+        # In a file without an index, FFmpeg makes one from its own count as it reads.
+        self._is_stated = len(self._index) > 0 and (
+            0 < stream.frames <= self._index[-1].timestamp + 2
+        )
+        self._missed = 0
+        self.is_lost = False  # there is no telling how many frames a hole held
+
+    def retime(self, packet: Packet, follows_hole: bool) -> bool:
+        """Put the packet at its time in the index. Returns whether frames went missing."""
+        if packet.dts is None or packet.pos is None:
+            return follows_hole
+        if follows_hole:
+            missed = self._missed_before(packet.pos - 8, packet.dts)
+            self.is_lost = missed is None or not (missed or self._is_stated)
+            follows_hole = missed != self._missed
+            self._missed = missed or 0
+        packet.dts += self._missed
+        if packet.pts is not None:
+            packet.pts += self._missed
+        return follows_hole
+
+    def _missed_before(self, position: int, count: int) -> int | None:
+        number = bisect_left(self._index, position, key=attrgetter("pos"))
+        if number == len(self._index) or self._index[number].pos != position:
+            return None
+        return self._index[number].timestamp - count
