@@ -12,6 +12,7 @@ from sprmamba_runtime._util.files import has_video_suffix
 from sprmamba_runtime._util.folders import natural, visible, walk
 from sprmamba_runtime._util.prefetch import prefetch
 from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime.video.blank import BlankFilter
 from sprmamba_runtime.video.recipe import LARGEST_PICTURE, Recipe
 
 _PICTURES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
@@ -36,14 +37,35 @@ def pictures_in(folder: Path) -> list[Path]:
     return files
 
 
-def read_samples(
-    source: Path, recipe: Recipe, fps: float | None = None
-) -> Iterator[tuple[int, Pixels]]:
-    if not source.is_dir():
-        from sprmamba_runtime.video.reader import Video  # only videos need PyAV
+class Samples:
+    """Each second and its picture, to be read once. Blank ones are left out, as by `sprm-run`."""
 
-        return ((round(f.time_s), f.rgb) for f in Video(source, fps, recipe).frames())
-    return prefetch(_sample_pictures(pictures_in(source), recipe, fps or 1), depth=4)
+    def __init__(
+        self, source: Path, recipe: Recipe, fps: float | None = None, keep_blank: bool = False
+    ) -> None:
+        self._samples: Iterator[tuple[float, Pixels]]
+        if source.is_dir():
+            blank_filter = BlankFilter(source, recipe, keep_blank)
+            files = prefetch(_sample_pictures(pictures_in(source), recipe, fps or 1), depth=4)
+            self._samples = blank_filter.pictures(files)
+            self._blanks = blank_filter.blanks
+        else:
+            from sprmamba_runtime.video.reader import Video  # only videos need PyAV
+
+            video = Video(source, fps, recipe, keep_blank=keep_blank)
+            self._samples = ((frame.time_s, frame.rgb) for frame in video.frames())
+            self._blanks = video.blanks
+        self._last_second = -1
+
+    def __iter__(self) -> Iterator[tuple[int, Pixels]]:
+        for time_s, rgb in self._samples:
+            self._last_second = round(time_s)
+            yield self._last_second, rgb
+
+    @property
+    def length(self) -> int:
+        """The seconds read so far, with the blank ones."""
+        return max([self._last_second + 1, *(round(end_s) for _, end_s in self._blanks)])
 
 
 def _sample_pictures(

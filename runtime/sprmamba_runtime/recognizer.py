@@ -65,6 +65,7 @@ class Run(Iterator[tuple[float, Prediction]]):
     starts_s: list[float]  # of the parts read so far, on the clock of the case
     lacks_timestamps: bool  # whether the times rest on a frame rate
     warnings: list[str]  # about the parts read so far
+    blanks: list[tuple[float, float]]  # the start and end of each stretch left out so far
 
     def __next__(self) -> tuple[float, Prediction]:
         return next(self._results)
@@ -156,12 +157,16 @@ class Recognizer:
         return prediction
 
     def frames(
-        self, path: str | os.PathLike[str], input_fps: float | None = None
+        self,
+        path: str | os.PathLike[str],
+        input_fps: float | None = None,
+        *,
+        keep_blank: bool = False,
     ) -> Iterator["Frame"]:
         """The video's samples, as this model's recipe takes them."""
         from sprmamba_runtime.video.reader import Video
 
-        return Video(Path(path), input_fps, self.bundle.card.recipe).frames()
+        return Video(Path(path), input_fps, self.bundle.card.recipe, keep_blank=keep_blank).frames()
 
     def run(
         self,
@@ -174,13 +179,15 @@ class Recognizer:
         later_parts: Iterable[str | os.PathLike[str]] = (),
         keep_features: Keep | None = None,
         keyframes_s: float | None = None,
+        keep_blank: bool = False,
     ) -> Run:
         """Each second's time and prediction, for a video or a .npy of features (D, T).
 
         For a causal model the modes are the same. For another, "offline" is one pass over the whole
         file, in which each result depends on later frames, and "live" is `stream(context)`.
         `later_parts` are the videos in which the same case goes on. `keyframes_s` takes the nearest
-        keyframe within so many seconds as each sample, at its true time.
+        keyframe within so many seconds as each sample, at its true time. Samples without a picture
+        are left out, unless `keep_blank` is set.
         """
         if mode not in ("offline", "live"):
             raise SprmError(f"the mode is {mode!r}; it must be offline or live")
@@ -201,7 +208,9 @@ class Recognizer:
 
             self.require_backbone()
             recipe = self.bundle.card.recipe
-            video = Video(parts[0], input_fps, recipe, parts[1:], keyframes_s)
+            video = Video(
+                parts[0], input_fps, recipe, parts[1:], keyframes_s, keep_blank=keep_blank
+            )
             chunks = _counted(video.batches(self.pipeline.batch), video.expected_samples, progress)
         if sequence:
             results = self._in_one_pass(sequence, chunks, parts[0], keep_features)
@@ -210,8 +219,8 @@ class Recognizer:
         warnings = [] if of_features else video.warnings
         results = _warning_if_unfamiliar(results, parts[0], warnings)
         if of_features:
-            return Run(results, [0.0], False, warnings)
-        return Run(results, video.starts_s, video.lacks_timestamps, warnings)
+            return Run(results, [0.0], False, warnings, [])
+        return Run(results, video.starts_s, video.lacks_timestamps, warnings, video.blanks)
 
     def require_backbone(self) -> None:
         self.bundle.require_backbone()

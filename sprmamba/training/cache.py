@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sprmamba.samples import pictures_in, read_samples
+from sprmamba.samples import Samples, pictures_in
 from sprmamba_runtime._util.arrays import Floats, Pixels
 from sprmamba_runtime._util.files import new_file
 from sprmamba_runtime.video.recipe import Recipe
 
-_FORMAT_VERSION = 1  # part of every name
+_FORMAT_VERSION = 2  # part of every name
 
 
 def digest(*parts: object) -> str:
@@ -35,9 +35,14 @@ class Frames:
     side: int
 
     def records(self) -> NDArray[Any]:
-        return np.memmap(
-            self.path, [("second", "<i8"), ("rgb", "u1", (self.side,) * 2 + (3,))], "r"
-        )
+        record = [("second", "<i8"), ("rgb", "u1", (self.side, self.side, 3))]
+        count = self.path.stat().st_size // np.dtype(record).itemsize
+        return np.memmap(self.path, record, "r", shape=count)
+
+    @property
+    def length(self) -> int:
+        """In seconds, with the blank ones that have no record. It is stored after the records."""
+        return int(np.fromfile(self.path, "<i8", offset=self.path.stat().st_size - 8)[0])
 
     @property
     def pixels(self) -> Pixels:
@@ -60,13 +65,17 @@ class Cache:
                 file.writelines(chunks())
         return path
 
-    def frames(self, source: Path, recipe: Recipe, input_fps: float | None) -> Frames:
+    def frames(
+        self, source: Path, recipe: Recipe, input_fps: float | None, keep_blank: bool = False
+    ) -> Frames:
         def chunks() -> Iterator[bytes]:
-            for second, rgb in read_samples(source, recipe, input_fps):
+            samples = Samples(source, recipe, input_fps, keep_blank)
+            for second, rgb in samples:
                 yield second.to_bytes(8, "little") + recipe.square(rgb).tobytes()
+            yield samples.length.to_bytes(8, "little")
 
         pictorial = replace(recipe, mean=(0, 0, 0), std=(1, 1, 1))
-        name = digest(_FORMAT_VERSION, identity(source), pictorial, input_fps)
+        name = digest(_FORMAT_VERSION, identity(source), pictorial, input_fps, keep_blank)
         return Frames(self._entry(f"{name}.frames", chunks), recipe.resize)
 
     def features(

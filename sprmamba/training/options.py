@@ -62,6 +62,9 @@ class DataOptions:
         Path | None,
         typer.Option(metavar="DIR", help="For frames and features. Default: sprm-cache beside -o."),
     ] = None
+    keep_blank: Annotated[
+        bool, typer.Option("--keep-blank", help="Train on blank pictures and test patterns too.")
+    ] = False
 
 
 @dataclass(frozen=True)

@@ -89,7 +89,15 @@ class Run:
                 raise SprmError(f"{weights} did not make these features, of {size} channels")
         self.card = ModelCard(tuple(self.dataset.phases.names), recipe, "trained", weights)
         self.settings = model_settings(job.model, len(self.card.labels), size)
-        self.cases = survey(self.dataset, job.labels, recipe, job.data.input_fps, self.cache, group)
+        self.cases = survey(
+            self.dataset,
+            job.labels,
+            recipe,
+            job.data.input_fps,
+            self.cache,
+            group,
+            job.data.keep_blank,
+        )
         self._print(describe(self.cases, self.dataset))
 
     def train(self) -> None:

@@ -59,6 +59,7 @@ def survey(
     input_fps: float | None,
     cache: Cache,
     group: ProcessGroup,
+    keep_blank: bool,
 ) -> list[Surveyed]:
     size = feature_size(dataset) if dataset.kind == "features" else 0
 
@@ -68,11 +69,12 @@ def survey(
             seconds = np.arange(sum(1 for _ in FeatureFile(case.path, size).vectors()))
             samples: np.ndarray = np.asarray(read_features(case.path), np.float32)
         else:
-            frames = cache.frames(case.path, recipe, input_fps)
+            frames = cache.frames(case.path, recipe, input_fps, keep_blank)
             seconds, samples = frames.seconds, frames.pixels
             fps = fps or (stated_fps(case.path) if dataset.kind == "videos" else None)
         videos = (case.path,) if dataset.kind == "videos" else ()
-        recording = Recording(str(case.path), int(seconds[-1]) + 1, videos, input_fps)
+        length = frames.length if frames else int(seconds[-1]) + 1
+        recording = Recording(str(case.path), length, videos, input_fps)
         reading = lay(case.track, dataset.phases, recording, options)
         labels = reading.indices
         if (labels[seconds] == UNLABELLED).all():

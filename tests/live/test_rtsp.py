@@ -9,6 +9,7 @@ import pytest
 from sprmamba_runtime import LiveSession, Row, SprmError
 from sprmamba_runtime.live.store.journal import Journal
 from sprmamba_runtime.video.picture import PictureConverter
+from tests.blanks import KINDS, blank, pictures, through_a_cable, write_frames
 from tests.live.rig import PASSWORD, camera_clip, fetch, kill, read_rows, soak, wait_for
 
 
@@ -133,3 +134,21 @@ def test_a_wrong_password_is_refused_once_and_not_shown(server, clip, recognizer
     ):
         list(session)
     assert "wr0ng" not in str(caught.getrepr(chain=True, style="value"))
+
+
+def test_a_camera_without_a_picture_is_unhealthy_and_starts_no_case(server, start, tmp_path):
+    rng = np.random.default_rng(0)
+    frames = [blank(kind) for kind in KINDS]
+    frames += [through_a_cable(frame, rng) for frame in frames]
+    camera = server.publish(write_frames(tmp_path / "blank.mp4", frames), speed=10)
+    run = start(server.url(), "-o", "out/", "--serve", "--listen", 0, "--timeout", 5)
+    (event,) = wait_for(run.events)
+    assert event["event"] == "no_signal" and event["reason"].startswith("the picture is")
+    for _ in range(15):  # more than one round of the clip
+        assert fetch(run.page + "health")[0] == 503
+        time.sleep(0.1)
+    assert run.events() == [event] and not list(tmp_path.glob("out/*.csv"))
+    kill(camera)
+    server.publish(write_frames(tmp_path / "case.mp4", pictures(0, 10)), speed=10)
+    wait_for(lambda: fetch(run.page + "health")[0] == 200)
+    assert run.finish() == 0

@@ -69,11 +69,11 @@ def test_the_table_joins_runs_and_shows_gaps():
     ]
 
 
-def test_a_segment_lasts_until_the_next_sample_whenever_that_is():
+def test_a_segment_lasts_until_the_next_sample_unless_a_second_is_missing():
     table = SegmentTable()
-    for row in [(0, "a", 1), (0.4, "a", 1), (5.2, "a", 1), (7.5, "b", 1), (70.5, "b", 1)]:
+    for row in [(0, "a", 1), (0.5, "a", 1), (2.5, "a", 1), (3.25, "b", 1), (5, "b", 1)]:
         table.add(*row)
-    assert [(s.start_s, s.end_s) for s in table.segments] == [(0, 7.5), (7.5, 8.5), (70.5, 71.5)]
+    assert [(s.start_s, s.end_s) for s in table.segments] == [(0, 3.25), (3.25, 4.25), (5, 6)]
 
 
 def test_without_a_model_it_says_how_to_get_one(command):

@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 
 from sprmamba.checkpoint import Checkpoint
-from sprmamba.samples import read_samples
+from sprmamba.samples import Samples
 from sprmamba.training.cache import Cache
 from sprmamba.training.dataset import find_dataset
 from sprmamba.training.options import DataOptions
@@ -132,10 +132,10 @@ def test_pictures_are_read_in_the_order_of_their_numbers(tmp_path):
     for number in range(1, 12):
         Image.new("L", (40, 30), 20 * number).save(tmp_path / f"f{number}.PNG")
     cache = Cache(tmp_path / "cache")
-    assert cache.frames(tmp_path, Recipe(), 5).pixels[:, 0, 0, 0].tolist() == [20, 120, 220]
+    assert cache.frames(tmp_path, Recipe(), 5, True).pixels[:, 0, 0, 0].tolist() == [20, 120, 220]
     (tmp_path / "f6.PNG").write_bytes(b"junk")
     with pytest.raises(SprmError, match=r"f6\.PNG is not a whole picture"):
-        cache.frames(tmp_path, Recipe(), 5)
+        cache.frames(tmp_path, Recipe(), 5, True)
 
 
 def test_a_folder_of_pictures_is_sampled_by_the_recipes_pick(tmp_path):
@@ -144,7 +144,7 @@ def test_a_folder_of_pictures_is_sampled_by_the_recipes_pick(tmp_path):
         picture = np.broadcast_to(128 + contrast * noise, (40, 40, 3)).astype(np.uint8)
         Image.fromarray(picture).save(tmp_path / f"{number}.png")
     for pick, expected in (("on-screen", [5, 20, 5]), ("sharpest", [5, 60, 90])):
-        samples = read_samples(tmp_path, Recipe(pick=pick), fps=3)
+        samples = Samples(tmp_path, Recipe(pick=pick), fps=3, keep_blank=True)
         assert [rgb.max() - 128 for _, rgb in samples] == expected
 
 

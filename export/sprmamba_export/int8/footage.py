@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sprmamba.samples import find_recordings, read_samples
+from sprmamba.samples import Samples, find_recordings
 from sprmamba_runtime._util.arrays import Pixels
 from sprmamba_runtime._util.progress import progress
 from sprmamba_runtime.errors import SprmError
@@ -62,7 +62,7 @@ def _spread(count: int, most: int) -> list[int]:
 
 def _read(path: Path, recipe: Recipe, most: int) -> Stretch:
     frames, step = [], 1
-    for number, (_, rgb) in enumerate(read_samples(path, recipe)):
+    for number, (_, rgb) in enumerate(Samples(path, recipe)):
         if number % step == 0:
             frames.append(recipe.apply(rgb))
         if len(frames) > most:

@@ -23,7 +23,8 @@ _log = logging.getLogger(__name__)
 
 
 def difference(ours: dict[str, str], theirs: dict[str, str]) -> str | None:
-    return next((what for what, value in ours.items() if theirs.get(what) != value), None)
+    """An earlier release's record lacks the later settings, and suits any value of them."""
+    return next((what for what, value in ours.items() if theirs.get(what, value) != value), None)
 
 
 def check_unmixed(

@@ -31,7 +31,7 @@ from sprmamba_runtime.results.output import SUFFIXES
 from sprmamba_runtime.results.provenance import note_path
 from sprmamba_runtime.results.segments import Segment, Summary
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 2 added the stretches without a picture
 
 
 @dataclass

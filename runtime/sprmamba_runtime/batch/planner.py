@@ -123,7 +123,11 @@ class Batch:
         """Bring the records into line with this run. Returns the fingerprints of each case."""
         ledger = self._ledger
         ledger.open_records()
-        foreign = [record for record in ledger.records.values() if record.setup != self._setup]
+        foreign = [
+            record
+            for record in ledger.records.values()
+            if earlier.difference(self._setup, record.setup)
+        ]
         if foreign and not ledger.overwrite:
             what = earlier.difference(self._setup, foreign[0].setup)
             raise SprmError(
@@ -261,6 +265,7 @@ class Batch:
             record.input_fps if record.summary.lacks_timestamps else None,
             bool(record.summary.cut_short),
             record.files,
+            record.summary.duration_s,
         ).write(results)
         give_permissions(note_path(results), earlier_note)
 

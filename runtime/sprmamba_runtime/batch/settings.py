@@ -68,3 +68,4 @@ class Settings:
     context: int
     input_fps: float | None
     overwrite: bool
+    keep_blank: bool = False

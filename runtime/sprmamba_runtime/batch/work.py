@@ -38,7 +38,11 @@ class Outcome:
 
 def provenance_of(bundle: Bundle, settings: Settings) -> Provenance:
     return Provenance.of(
-        bundle, settings.files.mode.value, settings.context, settings.files.keyframes
+        bundle,
+        settings.files.mode.value,
+        settings.context,
+        settings.files.keyframes,
+        settings.keep_blank,
     )
 
 
@@ -113,6 +117,7 @@ class Work:
                 later_parts=self.job.parts[1:],
                 keep_features=features.add if features else None,
                 keyframes_s=settings.files.keyframes,
+                keep_blank=settings.keep_blank,
             )
             try:
                 for time_s, prediction in stack.enter_context(closing(run)):
@@ -126,7 +131,7 @@ class Work:
         self._warnings = run.warnings
         warnings = list(map(self._without_folders, run.warnings))
         return results, Summary(
-            table.segments, run.starts_s, run.lacks_timestamps, warnings, cut_short
+            table.segments, run.starts_s, run.lacks_timestamps, warnings, cut_short, run.blanks
         )
 
     def _without_folders(self, remark: str) -> str:
@@ -184,6 +189,7 @@ class Work:
                 job.parts[1:],
                 files.keyframes,
                 self._warnings,
+                keep_blank=True,
             )
             pictures = thumbnails(video, summary.segments, samples.times_s, self._progress)
         return case_page(job.title, provenance, summary, samples, job.video_urls, pictures, scored)

@@ -49,6 +49,7 @@ def run_files(
         options.window,
         options.input_fps,
         options.overwrite,
+        options.keep_blank,
     )
     bundle = Bundle.open(options.model)
     _check_model(bundle, options, files)
@@ -80,7 +81,14 @@ def _preview(inputs: list[Path], path: Path, options: RunOptions) -> None:
     bundle = Bundle.open(options.model)
     bundle.require_backbone()
     check_not_an_input([path], [*inputs, *bundle.files])
-    write_preview(inputs[0], bundle.card.recipe, path, options.overwrite, options.input_fps)
+    write_preview(
+        inputs[0],
+        bundle.card.recipe,
+        path,
+        options.overwrite,
+        options.input_fps,
+        options.keep_blank,
+    )
     typer.echo(f"Wrote {path}, the first samples as the model sees them: {bundle.card.recipe}.")
 
 
@@ -110,7 +118,10 @@ def _print_case(job: Job, outcome: Outcome, notices: list[str], stdout: TextIO) 
     errors = outcome.errors
     if summary := outcome.summary:
         title = " + ".join(map(printable, job.parts))
-        say("\n".join([title, *notices, str(SegmentTable(summary.segments))]), stdout)
+        say(
+            "\n".join([title, *notices, str(SegmentTable(summary.segments, summary.blanks))]),
+            stdout,
+        )
         errors = [summary.cut_short, *errors] if summary.cut_short else errors
     if extras := [
         str(path) for path in outcome.written.values() if path.suffix.lower() not in SUFFIXES

@@ -92,6 +92,7 @@ def _settings(options: RunOptions, live: LiveOptions) -> LiveSettings:
         timeout_s=live.timeout,
         debounce=live.debounce,
         context=options.window,
+        keep_blank=options.keep_blank,
         realtime=live.realtime,
         give_up_s=live.give_up,
         input_fps=options.input_fps,

@@ -43,6 +43,9 @@ class RunOptions:
         None
     )
     overwrite: Annotated[bool, Option("--overwrite", help="Replace result files.")] = False
+    keep_blank: Annotated[
+        bool, Option("--keep-blank", help="Give a phase to blank pictures and test patterns too.")
+    ] = False
 
     @property
     def format_name(self) -> str | None:

@@ -14,7 +14,7 @@ from sprmamba_runtime.live.clock import now
 from sprmamba_runtime.live.input.address import Address, parse_inputs
 from sprmamba_runtime.live.input.feed import Feed, Sample
 from sprmamba_runtime.live.settings import LiveSettings
-from sprmamba_runtime.live.tracker import NO_FRAMES, Tracker, View
+from sprmamba_runtime.live.tracker import FAILED, NO_FRAMES, Tracker, View
 from sprmamba_runtime.live.updates import Update
 from sprmamba_runtime.recognizer import Recognizer
 from sprmamba_runtime.results.output import Output
@@ -136,13 +136,17 @@ class LiveSession:
             problem = feed.problem
             sample = feed.take()
             if sample and self._is_current(sample, cut_at):
-                taken.append((tracker, sample))
+                if tracker.admits(sample.glance, sample.picture.moment):
+                    taken.append((tracker, sample))
+                else:
+                    updates += tracker.idle()
                 if feed.ended:
                     self._wake()
             elif ended:
                 updates += self._retire(channel, feed.failure)
             elif now() - tracker.last_at > (self.settings.give_up_s or math.inf):
-                silence = f"no signal for {self.settings.give_up_s:g} s ({problem or NO_FRAMES})"
+                cause = problem or tracker.view.problem or NO_FRAMES
+                silence = f"no signal for {self.settings.give_up_s:g} s ({cause})"
                 updates += self._retire(channel, SprmError(silence))
             else:
                 updates += tracker.idle(problem)
@@ -170,7 +174,7 @@ class LiveSession:
             self._failures.append(f"{channel.address.name}: {failure}")
             if self._open:
                 _log.warning("%s. The other feeds carry on.", self._failures[-1])
-        return channel.tracker.close("the feed failed" if failure else "the feed ended")
+        return channel.tracker.close(FAILED if failure else "the feed ended")
 
     def _close(self, cleanly: bool) -> None:
         channels = self._channels.values()

@@ -23,6 +23,7 @@ class LiveSettings:
     give_up_s: float | None = None
     input_fps: float | None = None
     input_options: Mapping[str, str] = field(default_factory=dict, repr=False)  # may hold secrets
+    keep_blank: bool = False  # whether blank and frozen pictures are stepped like any other
 
     def __post_init__(self) -> None:
         _check_range("--timeout", self.timeout_s, 1.5, 600)

@@ -14,17 +14,20 @@ from sprmamba_runtime.live.clock import now, utc
 from sprmamba_runtime.live.input.address import check_name
 from sprmamba_runtime.live.input.pushed import PushSampler
 from sprmamba_runtime.live.settings import LiveSettings
+from sprmamba_runtime.live.signal_watch import SignalWatch
 from sprmamba_runtime.live.store.case_files import CaseFiles
 from sprmamba_runtime.live.store.journal import Entry
 from sprmamba_runtime.live.updates import RECORDING, Event, Kind, Moment, Row, Update
 from sprmamba_runtime.recognizer import Prediction, Recognizer, Result, Stream
 from sprmamba_runtime.results.debounce import Debouncer, PhaseChange
 from sprmamba_runtime.results.segments import Span
+from sprmamba_runtime.video.blank import Glance
 from sprmamba_runtime.video.capture import CapturedFrame
 
 _log = logging.getLogger(__name__)
 
 NO_FRAMES = "no frames arrive"
+FAILED = "the feed failed"
 _SAMPLES_TO_TURN = 5  # in a row, before an event calls the pictures unfamiliar, or familiar again
 
 
@@ -123,6 +126,8 @@ class Tracker:
         self._updates: list[Update] = []
         self._lost = self._warned = False
         self._sampler = PushSampler(recognizer.bundle.card.recipe, settings.timeout_s)
+        self._watch = SignalWatch(settings.case_gap_s)
+        self._blank: tuple[str, float] | None = None  # why the latest sample was left out, and when
         self.view = View()
         self._files = None
         if settings.output is not None:
@@ -154,9 +159,25 @@ class Tracker:
         if sample is None:
             return self._news()
         picked, moment = sample
+        if not self.admits(picked.glance(self._recognizer.bundle.card.recipe), moment):
+            return self._news()
         prepared = self._recognizer.prepare(picked)
         (result,) = self._recognizer.push([self.stream_at(moment)], [prepared])
         return self.add(result, moment)
+
+    def admits(self, glance: Glance, moment: Moment) -> bool:
+        """Whether a sample shows anything. If not, the signal is lost and it must not be pushed."""
+        if self._settings.keep_blank:
+            return True
+        if self._case and moment.stretch != self._case.moment.stretch:
+            self._watch.blanks.lose()
+        problem = self._watch.problem(glance, moment)
+        self._blank = (problem, moment.at) if problem else None
+        if problem:
+            self._lose(problem)
+        if self._lost and self._settings.case_gap_s < self._watch.absent_s < math.inf:
+            self._end_case("gap")
+        return problem is None
 
     def stream_at(self, moment: Moment) -> Stream:
         """The stream that a sample of that moment must advance: a new one after a long gap."""
@@ -203,6 +224,8 @@ class Tracker:
     def idle(self, problem: str | None = None) -> list[Update]:
         """Call while there is no frame, with the `problem` if one is known."""
         at = self._clock()
+        if self._blank and at - self._blank[1] <= self._settings.timeout_s:
+            problem = problem or self._blank[0]
         if problem or at - self.last_at > self._settings.timeout_s:
             self._lose(problem or NO_FRAMES)
         if self._case and self._is_over(self._case, at, self._case.time_s):
@@ -269,14 +292,16 @@ class Tracker:
         if self._case:
             self._emit_for_case("case_ended", reason=reason)
             self._case = self._stream = None
+            self._watch.blanks.lose()
             self.view = View(self.view.problem or "a new case is starting")
             if self._files:
-                self._files.end()
+                self._files.end(cut_short=reason == FAILED)
 
     def _lose(self, problem: str) -> None:
         if not self._lost:
             self._emit("no_signal", reason=problem)
         self._lost = True
+        self._watch.blanks.lose()
         self.view = replace(self.view, problem=problem, rgb=None)
 
     def _emit_for_case(self, kind: Kind, **details: Any) -> None:

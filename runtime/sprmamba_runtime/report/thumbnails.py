@@ -20,12 +20,12 @@ def thumbnails(
     """JPEG files of samples that the model saw. `times_s` are those of all its samples."""
     middles = ((segment.start_s + segment.end_s) / 2 for segment in segments)
     # Stored times are rounded to the millisecond.
-    wanted = {bisect_right(times_s, middle_s + 1e-3) - 1 for middle_s in middles}
+    wanted = {times_s[bisect_right(times_s, middle_s + 1e-3) - 1] for middle_s in middles}
     pictures = []
     with closing(video.frames()) as frames, suppress(TruncatedVideoError):
-        for number, frame in enumerate(frames):
+        for frame in frames:
             tick()
-            if number in wanted:
+            if round(frame.time_s, 3) in wanted:
                 picture = Image.fromarray(frame.rgb)
                 jpeg = io.BytesIO()
                 picture.thumbnail(_LARGEST)

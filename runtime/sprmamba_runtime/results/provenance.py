@@ -29,6 +29,7 @@ class Provenance:
     context: int | None = None  # of the live mode
     pick: str = "on-screen"
     keyframes_s: float | None = None
+    keep_blank: bool = False
 
     @classmethod
     def of(
@@ -37,6 +38,7 @@ class Provenance:
         mode: Literal["live", "offline"],
         context: int,
         keyframes_s: float | None = None,
+        keep_blank: bool = False,
     ) -> "Provenance":
         described = [bundle.hashes, bundle.card.to_json(), bundle.settings]
         return cls(
@@ -48,6 +50,7 @@ class Provenance:
             context if mode == "live" and not bundle.causal else None,
             bundle.card.recipe.pick,
             keyframes_s,
+            keep_blank,
         )
 
     @property
@@ -63,6 +66,7 @@ class Provenance:
             "another model": self.model,
             "another --mode or --context": f"live {self.context}" if self.context else self.mode,
             "another --keyframes": str(self.keyframes_s or ""),
+            "another --keep-blank": "keep" if self.keep_blank else "",
         }
 
 
@@ -73,6 +77,7 @@ class Note:
     input_fps: float | None = None  # if the times rest on it
     cut_short: bool = False
     files: dict[str, str] = field(default_factory=dict)  # the case's fingerprints, by suffix
+    duration_s: float | None = None  # of the input, whose last seconds may have no rows
 
     def __str__(self) -> str:
         made = self.provenance
@@ -85,6 +90,8 @@ class Note:
             if made.keyframes_s:
                 sampling = f"the keyframes within {made.keyframes_s:g} s of each second"
         sentences = [f"Model {made.model[:12]} at {made.precision}, in {mode}, on {sampling}."]
+        if made.keep_blank and self.input != "features":
+            sentences.append("Blank pictures were given phases too.")
         if self.cut_short:
             sentences.append("The input was cut short.")
         return " ".join(sentences + made.notices)

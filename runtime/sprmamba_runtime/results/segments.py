@@ -1,11 +1,13 @@
 """Runs of one phase: their table, and the summary of a case."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from sprmamba_runtime._util.times import LONGEST_HOLD_S, clock
+from sprmamba_runtime._util.times import clock
 
 Span = tuple[float, float, str]  # start and end in seconds, and the phase
+Stretch = tuple[float, float]  # start and end in seconds
 
 
 @dataclass
@@ -25,13 +27,19 @@ class Segment:
         return self.confidence_sum / self.samples
 
 
+def follows(time_s: float, earlier_s: float) -> bool:
+    """Whether no second is missing between two samples. A keyframe may be half a second off."""
+    return math.ceil(time_s - 0.5) - math.floor(earlier_s + 0.5) <= 1
+
+
 class SegmentTable:
-    def __init__(self, segments: Iterable[Segment] = ()) -> None:
+    def __init__(self, segments: Iterable[Segment] = (), blanks: Iterable[Stretch] = ()) -> None:
         self.segments = list(segments)
+        self._blanks = list(blanks)
 
     def add(self, time_s: float, phase: str, confidence: float) -> None:
         last = self.segments[-1] if self.segments else None
-        if last is not None and time_s - (last.end_s - 1) <= LONGEST_HOLD_S:
+        if last is not None and follows(time_s, last.end_s - 1):
             last.end_s = time_s
         if last is None or (last.phase, last.end_s) != (phase, time_s):
             last = Segment(phase, time_s, time_s)
@@ -45,10 +53,16 @@ class SegmentTable:
         end_s = 0.0
         for segment in self.segments:
             if segment.start_s > end_s:
-                lines.append(_line(end_s, segment.start_s, "", "(no frames)"))
+                lines.append(self._gap(end_s, segment.start_s))
             end_s = segment.end_s
             lines.append(_line(segment.start_s, end_s, f"{segment.confidence:.2f}", segment.phase))
+        if self._blanks and self._blanks[-1][1] > end_s:
+            lines.append(self._gap(end_s, self._blanks[-1][1]))
         return "\n".join(lines)
+
+    def _gap(self, start_s: float, end_s: float) -> str:
+        is_blank = any(start < end_s and start_s < end for start, end in self._blanks)
+        return _line(start_s, end_s, "", "(no picture)" if is_blank else "(no frames)")
 
 
 def phase_durations(spans: Iterable[Span], labels: Iterable[str]) -> dict[str, float]:
@@ -71,10 +85,11 @@ class Summary:
     lacks_timestamps: bool = False
     warnings: list[str] = field(default_factory=list)
     cut_short: str | None = None  # the message, if so
+    blanks: list[Stretch] = field(default_factory=list)  # without a picture, so without rows
 
     @property
     def duration_s(self) -> float:
-        return self.segments[-1].end_s
+        return max([self.segments[-1].end_s, *(end_s for _, end_s in self.blanks)])
 
     @property
     def spans(self) -> list[Span]:

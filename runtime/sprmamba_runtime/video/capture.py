@@ -8,6 +8,8 @@ from sprmamba_plugins.driver import call, gpu
 from sprmamba_plugins.host_build import KernelUnavailableError
 from sprmamba_runtime._util.arrays import Pixels
 from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime.video.blank import Glance
+from sprmamba_runtime.video.recipe import Recipe
 
 
 class CapturedFrame:
@@ -21,6 +23,9 @@ class CapturedFrame:
         interface = getattr(self._frame, "__cuda_array_interface__", None)
         rgb: Pixels = _to_host(interface) if interface else self._frame
         return rgb
+
+    def glance(self, recipe: Recipe) -> Glance:
+        return Glance.at(self.rgb(), recipe)
 
 
 def _to_host(interface: dict[str, Any]) -> Pixels:

@@ -16,13 +16,19 @@ _COLUMNS = 4
 
 
 def write_preview(
-    source: Path, recipe: Recipe, path: Path, overwrite: bool, input_fps: float | None
+    source: Path,
+    recipe: Recipe,
+    path: Path,
+    overwrite: bool,
+    input_fps: float | None,
+    keep_blank: bool,
 ) -> None:
     """The first samples, exactly as the backbone gets them, in rows."""
     if path.suffix.lower() != ".png":
         raise SprmError(f"--preview {path} must end in .png")
     with new_file(path, overwrite) as scratch:
-        with closing(Video(source, input_fps, recipe).batches(SAMPLES)) as batches:
+        video = Video(source, input_fps, recipe, keep_blank=keep_blank)
+        with closing(video.batches(SAMPLES)) as batches:
             ((_, frames),) = islice(batches, 1)
         rows = -(-len(frames) // _COLUMNS)
         sheet = Image.new("RGB", (min(len(frames), _COLUMNS) * recipe.size, rows * recipe.size))

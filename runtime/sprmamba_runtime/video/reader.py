@@ -3,10 +3,11 @@
 import math
 import os
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
+from itertools import islice
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from av import VideoFrame
 from sprmamba_runtime._util.arrays import Pixels
 from sprmamba_runtime._util.prefetch import prefetch
 from sprmamba_runtime.errors import SprmError, TruncatedVideoError
+from sprmamba_runtime.video.blank import BlankFilter, Glance
 from sprmamba_runtime.video.decoding import Care
 from sprmamba_runtime.video.full import decode_all
 from sprmamba_runtime.video.keyframes import NearestKeyframes
@@ -33,6 +35,8 @@ from sprmamba_runtime.video.selective import (
 from sprmamba_runtime.video.source import Source
 from sprmamba_runtime.video.timeline import Timeline
 
+Sample = tuple[float, Pixels]
+
 
 @dataclass(frozen=True, eq=False)
 class Frame:
@@ -48,7 +52,8 @@ def sample_frames(
     `video_stream` chooses among several, from 0. Raises TruncatedVideoError after the last sample
     of a file that is cut short or damaged.
     """
-    return Video(Path(path), input_fps, Recipe(crop="none"), video_stream=video_stream).frames()
+    whole = Recipe(crop="none")
+    return Video(Path(path), input_fps, whole, video_stream=video_stream, keep_blank=True).frames()
 
 
 class Video:
@@ -63,14 +68,21 @@ class Video:
         keyframes_s: float | None = None,
         warnings: list[str] | None = None,
         video_stream: int | None = None,
+        keep_blank: bool = False,
     ) -> None:
         self.warnings = [] if warnings is None else warnings  # about the parts read so far
         self._recipe = recipe or Recipe()
         self._later_parts = later_parts
+        self._keep_blank = keep_blank
+        self._filter = BlankFilter(path, self._recipe, keep_blank)
+        self.blanks = self._filter.blanks  # the stretches left out so far
         self._recipe.check_keyframes(keyframes_s)
         self._keyframes_s = keyframes_s
         self._open = partial(
             Source, input_fps=input_fps, video_stream=video_stream, warnings=self.warnings
+        )
+        self._again = partial(
+            Video, path, input_fps, warnings=self.warnings, video_stream=video_stream
         )
         self._source = self._open(path)
         sources = [self._source]
@@ -112,7 +124,31 @@ class Video:
         return prefetch(batches(), depth=max(2, 8 // size))
 
     def _frames(self) -> Generator[Frame, None, None]:
-        start_s = Fraction(0)
+        try:
+            with closing(self._samples()) as samples:
+                for time_s, rgb in self._filter.pictures(self._past_a_fade_in(samples)):
+                    yield Frame(time_s, rgb)
+        except TruncatedVideoError:
+            self._report_blanks()
+            raise
+        self._report_blanks()
+
+    def _report_blanks(self) -> None:
+        if self.blanks:
+            self._source.report(str(self._filter))
+
+    def _past_a_fade_in(self, samples: Iterator[Sample]) -> Iterator[Sample]:
+        """Many recordings start on a flat frame. The one at half a second stands in for it."""
+        for time_s, rgb in islice(samples, 1):
+            may_replace = self._source.can_reopen and not self._keep_blank
+            if may_replace and Glance.at(rgb, self._recipe).problem():
+                later = self._again()._samples(Fraction(1, 2))
+                with suppress(SprmError), closing(later):
+                    _, rgb = next(later, (time_s, rgb))
+            yield time_s, rgb
+        yield from samples
+
+    def _samples(self, start_s: Fraction = Fraction(0)) -> Generator[Sample, None, None]:
         last_second = -1
         errors = []
         for number, path in enumerate([None, *self._later_parts]):
@@ -129,7 +165,7 @@ class Video:
                         last_second = second
                         rgb = self._converter.to_rgb(frame)
                         watch.look(rgb)
-                        yield Frame(float(time_s), rgb)
+                        yield float(time_s), rgb
             error = self._source.damage()
             if last_second < 0 or self._timeline.elapsed_s is None:
                 cause = ": it is cut short or damaged" if error else ""

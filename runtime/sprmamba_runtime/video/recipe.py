@@ -100,13 +100,7 @@ class Recipe:
 
     def square(self, rgb: Pixels) -> Pixels:
         """The picture as far as `resize`."""
-        if not (isinstance(rgb, np.ndarray) and rgb.dtype == np.uint8 and rgb.size):
-            found = (
-                f"{rgb.dtype} {rgb.shape}" if isinstance(rgb, np.ndarray) else type(rgb).__name__
-            )
-            raise SprmError(f"a frame must be a uint8 RGB array (H, W, 3), not {found}")
-        if rgb.shape[2:] != (3,):
-            raise SprmError(f"a frame must be RGB with shape (H, W, 3), not {rgb.shape}")
+        check_frame(rgb)
         picture = self._cropped(rgb)
         if self.resample == "area":
             return _resize(picture, self.resize)
@@ -138,6 +132,14 @@ class Recipe:
         find = find_picture if self.crop == "auto" else find_picture_as_released
         left, top, width, height = find(rest) if isinstance(self.crop, str) else self.crop
         return rest[top : top + height, left : left + width]
+
+
+def check_frame(rgb: Pixels) -> None:
+    if not (isinstance(rgb, np.ndarray) and rgb.dtype == np.uint8 and rgb.size):
+        found = f"{rgb.dtype} {rgb.shape}" if isinstance(rgb, np.ndarray) else type(rgb).__name__
+        raise SprmError(f"a frame must be a uint8 RGB array (H, W, 3), not {found}")
+    if rgb.shape[2:] != (3,):
+        raise SprmError(f"a frame must be RGB with shape (H, W, 3), not {rgb.shape}")
 
 
 def _is_box(values: tuple[int, ...]) -> bool:

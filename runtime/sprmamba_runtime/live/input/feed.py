@@ -15,6 +15,7 @@ from sprmamba_runtime.live.input.address import Address
 from sprmamba_runtime.live.settings import LiveSettings
 from sprmamba_runtime.live.updates import RECORDING, Moment, Picture
 from sprmamba_runtime.recognizer import Recognizer
+from sprmamba_runtime.video.blank import Glance
 from sprmamba_runtime.video.capture import CapturedFrame
 
 _log = logging.getLogger(__name__)
@@ -29,6 +30,7 @@ _PLAYLIST_PACKETS = 4000  # over a minute's worth
 class Sample:
     picture: Picture
     prepared: Any  # by `Recognizer.prepare`
+    glance: Glance
 
 
 class Feed:
@@ -91,7 +93,8 @@ class Feed:
     def _replay(self) -> Iterator[Picture]:
         from sprmamba_runtime.video.reader import Video
 
-        video = Video(Path(self._address.target), self._settings.input_fps, self._recipe)
+        path = Path(self._address.target)
+        video = Video(path, self._settings.input_fps, self._recipe, keep_blank=True)
         origin = None
         for frame in video.frames():
             if frame.time_s >= self._skip_to:
@@ -140,7 +143,8 @@ class Feed:
                 return
             if picture.moment.stretch == RECORDING and picture.moment.second < self._skip_to:
                 continue
-            fresh = Sample(picture, self._prepare(CapturedFrame(picture.rgb)))
+            frame = CapturedFrame(picture.rgb)
+            fresh = Sample(picture, self._prepare(frame), frame.glance(self._recipe))
             with self._changed:
                 # One that is early waits for its turn; any other takes the waiting one's place.
                 self._changed.wait_for(lambda: self._newest is None, picture.due - now())

@@ -108,9 +108,7 @@ class CaseFiles:
             unused = next(path for path in paths if not os.path.lexists(path))
             self._rows = AppendFile(unused, must_be_new=True)
         self._is_first = False
-        Note(Provenance.of(self._bundle, "live", self._settings.context), "live feed").write(
-            self._rows.path
-        )
+        self._write_note(self._rows.path, cut_short=False)
         self._rows.append(self._header)
         self._journal.begin(Heading(case, self._rows.path.name, self._fingerprint(case)))
 
@@ -119,8 +117,15 @@ class CaseFiles:
         self._journal.add(entry)
         self._rows.append(self._row(entry))
 
-    def end(self) -> None:
+    def _write_note(self, rows: Path, cut_short: bool) -> None:
+        settings = self._settings
+        made = Provenance.of(self._bundle, "live", settings.context, None, settings.keep_blank)
+        Note(made, "live feed", cut_short=cut_short).write(rows)
+
+    def end(self, cut_short: bool = False) -> None:
         if self._rows:
+            if cut_short:
+                self._write_note(self._rows.path, cut_short)
             self._rows.sync()
             self._rows.close()
             self._rows = None
