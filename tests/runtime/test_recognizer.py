@@ -168,3 +168,17 @@ def test_prefetching_is_bounded_and_stops_when_abandoned():
     items.close()
     assert made[-1] == "closed" and len(made) <= 6
     assert threading.active_count() <= threads
+
+
+def test_a_forked_child_gets_the_same_answer_and_ends(bundle):
+    program = (
+        "import os, signal, sys, numpy as np; from sprmamba_runtime import Recognizer\n"
+        "recognizer = Recognizer.open(sys.argv[1])\n"
+        "answer = lambda: recognizer.stream().push(np.full((9, 9, 3), 99, np.uint8)).confidence\n"
+        "first = answer()\n"
+        "if os.fork():\n"
+        "    sys.exit(os.wait()[1] != 0)\n"
+        "signal.alarm(20)\n"
+        "assert answer() == first"
+    )
+    subprocess.run([sys.executable, "-c", program, bundle], check=True)

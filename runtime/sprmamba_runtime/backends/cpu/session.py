@@ -1,7 +1,9 @@
 """ONNX Runtime sessions on the CPU."""
 
 import ctypes
+import os
 import platform
+import weakref
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,17 @@ from sprmamba_runtime._util.arrays import Floats, Pixels
 from sprmamba_runtime._util.cores import usable_cores
 from sprmamba_runtime.backends.graph_bytes import integer_product
 from sprmamba_runtime.errors import BackendUnavailableError
+
+_sessions: "weakref.WeakSet[Any]" = weakref.WeakSet()
+
+
+def _never_free_sessions() -> None:
+    """Freeing one waits for its threads, which a forked child does not have."""
+    for session in _sessions:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+
+
+os.register_at_fork(after_in_child=_never_free_sessions)
 
 
 def import_onnxruntime(extra: str = "cpu") -> Any:
@@ -48,6 +61,7 @@ def open_session(graph: Path | bytes, threads: int, operators: Path | None = Non
     if _int8_saturates():  # the exact kernels are three times slower, with VNNI or without
         options.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    _sessions.add(session)
     if platform.libc_ver()[0] == "glibc":  # loading leaves 150 MB of freed weights resident
         ctypes.CDLL(None).malloc_trim(0)
     return session
