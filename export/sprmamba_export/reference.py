@@ -11,6 +11,7 @@ from sprmamba.checkpoint import Checkpoint, load_weights
 from sprmamba.model import Settings, TemporalModel
 from sprmamba.model.backbone import Backbone
 from sprmamba_runtime._util.arrays import Floats, Pixels
+from sprmamba_runtime.backends.pipeline import Frames
 from sprmamba_runtime.backends.self_test import LIVE_CONTEXT, SelfTest
 from sprmamba_runtime.bundle import WEIGHTS, Bundle
 
@@ -22,8 +23,8 @@ class TorchEncoder:
         self._backbone = backbone
 
     @torch.no_grad()
-    def encode(self, frames: Pixels) -> Floats:
-        features: Floats = self._backbone(torch.from_numpy(frames)).numpy()
+    def encode(self, frames: Frames) -> Floats:
+        features: Floats = self._backbone(torch.from_numpy(np.asarray(frames))).numpy()
         return features
 
 

@@ -1,6 +1,7 @@
 """A GPU pipeline that needs neither TensorRT nor ONNX Runtime: PyTorch's backbone, our kernel."""
 
 import copy
+from collections.abc import Mapping
 from types import SimpleNamespace
 
 import torch
@@ -9,11 +10,14 @@ from torch.fx.experimental.optimization import fuse
 
 from sprmamba.checkpoint import Checkpoint
 from sprmamba.model.backbone import Backbone
-from sprmamba_plugins.driver import CudaStream
+from sprmamba_export.recipe_graph import torch_recipe
+from sprmamba_plugins.driver import CudaStream, collector_paused
+from sprmamba_runtime.backends.cuda.device import Enqueue
 from sprmamba_runtime.backends.cuda.onnx_provider import cuda_sequence
-from sprmamba_runtime.backends.cuda.pipeline import Enqueue, KernelStep, on_gpu
+from sprmamba_runtime.backends.cuda.pipeline import KernelStep, on_gpu
 from sprmamba_runtime.bundle import Bundle
 from sprmamba_runtime.recognizer import Recognizer
+from sprmamba_runtime.video.capture import Layout
 
 
 def open_torch_recognizer(bundle: Bundle, checkpoint: Checkpoint) -> Recognizer:
@@ -41,29 +45,56 @@ def device_tensor(address: int, shape: tuple[int, ...], typestr: str) -> Tensor:
 
 
 class TorchGpuEncoder:
-    capturable = False  # it replays a graph of PyTorch's, which owns the memory of the activations
-
     def __init__(self, backbone: Backbone, bundle: Bundle, stream: CudaStream) -> None:
         self._backbone = for_inference(backbone, bundle.precision == "fp16").cuda()
         self._stream = torch.cuda.ExternalStream(stream.handle)  # type: ignore[no-untyped-call]
-        self._side = bundle.card.recipe.size
+        self._recipe = bundle.card.recipe
         self._size = bundle.sizes.feature_size
-        torch.cuda.synchronize()
+        self._pool = torch.cuda.graph_pool_handle()  # the graphs take turns, and keep nothing in it
+        torch.cuda.current_stream().synchronize()
 
-    @torch.no_grad()
-    def bind(self, frames: int, features: int, batch: int) -> Enqueue:
-        source = device_tensor(frames, (batch, self._side, self._side, 3), "|u1")
-        target = device_tensor(features, (batch, self._size), "<f4")
-        graph = torch.cuda.CUDAGraph()
-        with torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False):
-            with torch.cuda.stream(self._stream):
-                for _ in range(2):  # cuDNN picks its algorithms
-                    target.copy_(self._backbone(source))
-            with torch.cuda.graph(graph, stream=self._stream):
+    def bind(self, frames: int, features: int, rows: int) -> Enqueue:
+        side = self._recipe.size
+        source = device_tensor(frames, (rows, side, side, 3), "|u1")
+        target = device_tensor(features, (rows, self._size), "<f4")
+
+        def enqueue() -> None:
+            exact = torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False)
+            with torch.no_grad(), torch.cuda.stream(self._stream), exact:
                 target.copy_(self._backbone(source))
+
+        return enqueue if rows == 1 else self.capture(enqueue)
+
+    def bind_recipe(self, layout: Layout, addresses: Mapping[str, int]) -> Enqueue:
+        recipe = torch_recipe(self._recipe, *layout).cuda()
+        torch.cuda.current_stream().synchronize()
+        side = self._recipe.size
+        inputs = [device_tensor(addresses["frame"], (1, *layout.shape), "|u1")]
+        if "yuv_to_rgb" in addresses:
+            inputs.append(device_tensor(addresses["yuv_to_rgb"], (3, 4), "<f4"))
+        picture = device_tensor(addresses["picture"], (1, side, side, 3), "|u1")
 
         def enqueue() -> None:
             with torch.cuda.stream(self._stream):
-                graph.replay()
+                picture.copy_(recipe(*inputs)[0])
 
         return enqueue
+
+    def capture(self, work: Enqueue) -> Enqueue:
+        """PyTorch makes the graph, since it must own the activations. It records our calls too."""
+        work()  # cuDNN picks its algorithms
+        self._stream.synchronize()
+        graph = torch.cuda.CUDAGraph()
+        # `torch.cuda.graph` would wait for the whole device, which spoils other threads' captures.
+        with torch.cuda.stream(self._stream), collector_paused():
+            graph.capture_begin(self._pool, capture_error_mode="thread_local")
+            try:
+                work()
+            finally:
+                graph.capture_end()
+
+        def replay(_keeps_alive: object = work) -> None:
+            with torch.cuda.stream(self._stream):
+                graph.replay()
+
+        return replay

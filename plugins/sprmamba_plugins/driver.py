@@ -15,6 +15,8 @@ from numpy.typing import DTypeLike
 
 from sprmamba_plugins.host_build import KernelUnavailableError
 
+LEGACY_STREAM = 1  # the handle of the default stream
+
 
 class CudaError(KernelUnavailableError):
     """A driver call failed."""
@@ -50,11 +52,11 @@ def api() -> Any:
 
 
 def call(name: str, *arguments: Any) -> Any:
-    """Call a driver function, and return its result if it has one."""
+    """Call a driver function, and return its result, or a list if it has none or several."""
     status, *results = getattr(api(), name)(*arguments)
     if status:
         raise CudaError(f"{name} failed with {status.name}")
-    return results[0] if results else None
+    return results[0] if len(results) == 1 else results
 
 
 def architecture(device: Any) -> str:
@@ -82,12 +84,12 @@ class Gpu:
     def used_bytes(self) -> int:
         """By all programs together."""
         with self.current():
-            _, free, total = api().cuMemGetInfo()
+            free, total = call("cuMemGetInfo")
         return int(total - free)
 
     def current(self) -> AbstractContextManager[None]:
         """Make it this thread's context for the block, then put back the caller's own."""
-        return _entered(self._context)
+        return entered(self._context)
 
 
 @cache
@@ -104,7 +106,7 @@ def has_gpu() -> bool:
 
 
 @contextmanager
-def _entered(context: Any) -> Iterator[None]:
+def entered(context: Any) -> Iterator[None]:
     call("cuCtxPushCurrent", context)
     try:
         yield
@@ -112,9 +114,21 @@ def _entered(context: Any) -> Iterator[None]:
         call("cuCtxPopCurrent")
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """For a capture, which would end if Python freed some other object's device memory."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
 def _release_with(owner: object, function: str, handle: Any) -> None:
     def release(context: Any) -> None:
-        with suppress(CudaError), _entered(context):
+        with suppress(KernelUnavailableError), entered(context):
             call(function, handle)
 
     weakref.finalize(owner, release, call("cuCtxGetCurrent")).atexit = False
@@ -134,15 +148,11 @@ class HostDeviceBuffer(DeviceBuffer):
 
     def __init__(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> None:
         super().__init__(math.prod(shape) * np.dtype(dtype).itemsize)
-        self.host_address = int(call("cuMemHostAlloc", self.size_bytes, 0))
-        block = (ctypes.c_byte * self.size_bytes).from_address(self.host_address)
-        _release_with(block, "cuMemFreeHost", self.host_address)  # views of `host` keep it alive
+        host_address = int(call("cuMemHostAlloc", self.size_bytes, 0))
+        block = (ctypes.c_byte * self.size_bytes).from_address(host_address)
+        _release_with(block, "cuMemFreeHost", host_address)  # views of `host` keep it alive
         self.host = np.ctypeslib.as_array(block).view(dtype).reshape(shape)
         self.host[...] = 0
-
-    def bytes_of(self, rows: int | None) -> int:
-        """The size of so many rows, or of all."""
-        return int(self.host[:rows].nbytes)
 
 
 class CudaStream:
@@ -155,6 +165,15 @@ class CudaStream:
     def wait(self) -> None:
         call("cuStreamSynchronize", self.handle)
 
+    def follow(self, other: int) -> None:
+        """Hold later work back until that stream has done what it has been given so far."""
+        event = call("cuEventCreate", api().CUevent_flags.CU_EVENT_DISABLE_TIMING)
+        try:
+            call("cuEventRecord", event, other)
+            call("cuStreamWaitEvent", self.handle, event, 0)
+        finally:
+            call("cuEventDestroy", event)  # the driver keeps it for as long as it is needed
+
     def zeros(self, size_bytes: int) -> DeviceBuffer:
         memory = DeviceBuffer(size_bytes)
         self.clear(memory)
@@ -166,17 +185,27 @@ class CudaStream:
     def constant(self, array: np.ndarray[Any, Any]) -> DeviceBuffer:
         """A copy of a contiguous array on the device."""
         memory = DeviceBuffer(array.nbytes)
-        call("cuMemcpyHtoDAsync", memory.address, array.ctypes.data, array.nbytes, self.handle)
+        self.send(memory.address, array)
         self.wait()
         return memory
 
+    def send(self, address: int, array: np.ndarray[Any, Any]) -> None:
+        """Copy a contiguous array to the device. It must stay as it is until the next wait."""
+        call("cuMemcpyHtoDAsync", address, array.ctypes.data, array.nbytes, self.handle)
+
+    def receive(self, address: int, shape: tuple[int, ...]) -> np.ndarray[Any, Any]:
+        """A copy of the bytes there, once the work so far is done."""
+        array = np.empty(shape, np.uint8)
+        call("cuMemcpyDtoHAsync", array.ctypes.data, address, array.nbytes, self.handle)
+        self.wait()
+        return array
+
     def upload(self, buffer: HostDeviceBuffer, rows: int | None = None) -> None:
-        size = buffer.bytes_of(rows)
-        call("cuMemcpyHtoDAsync", buffer.address, buffer.host_address, size, self.handle)
+        self.send(buffer.address, buffer.host[:rows])
 
     def download(self, buffer: HostDeviceBuffer, rows: int | None = None) -> None:
-        size = buffer.bytes_of(rows)
-        call("cuMemcpyDtoHAsync", buffer.host_address, buffer.address, size, self.handle)
+        host = buffer.host[:rows]
+        call("cuMemcpyDtoHAsync", host.ctypes.data, buffer.address, host.nbytes, self.handle)
 
     def fetch(self, buffer: HostDeviceBuffer, rows: int | None = None) -> np.ndarray[Any, Any]:
         """A copy of the first rows, once the work so far is done."""
@@ -191,18 +220,13 @@ class CudaStream:
         """Run `work` once, then record it as a CUDA graph. Returns a function that replays it."""
         work()  # libraries do their lazy set-up on the first call, which a capture forbids
         self.wait()
-        collecting = gc.isenabled()
-        gc.disable()  # freeing some other object's device memory would end the capture
-        try:
+        with collector_paused():
             mode = api().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
             call("cuStreamBeginCapture", self.handle, mode)
             try:
                 work()
             finally:
                 graph = call("cuStreamEndCapture", self.handle)
-        finally:
-            if collecting:
-                gc.enable()
         executable = call("cuGraphInstantiate", graph, 0)
         call("cuGraphDestroy", graph)
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from sprmamba_plugins.driver import _entered, api, architecture, call
+from sprmamba_plugins.driver import api, architecture, call, entered
 from sprmamba_plugins.layout import PANEL, StepSizes
 from sprmamba_plugins.nvrtc import TUNINGS, Tuning, cubin
 
@@ -124,7 +124,7 @@ class TrainingScanLauncher:
 
     def __init__(self, ordinal: int) -> None:
         self._context = call("cuDevicePrimaryCtxRetain", call("cuDeviceGet", ordinal))
-        with _entered(self._context):
+        with entered(self._context):
             self._forward = _Kernel("training", "training_scan_forward")
             self._backward = _Kernel("training", "training_scan_backward")
 
@@ -134,7 +134,7 @@ class TrainingScanLauncher:
         """`addresses` are as in kernels/training.cu. `sizes` is batch, length, E and N."""
         batch, length, channels, states = sizes
         kernel = self._backward if backward else self._forward
-        with _entered(self._context):
+        with entered(self._context):
             kernel((batch, channels // PANEL), 0, stream, addresses, (length, channels, states))
 
 
@@ -147,3 +147,16 @@ class MoveLauncher:
     ) -> None:
         """`StateMoves.read` or `.write`, given that plan's table on the device."""
         self._kernel((rows, 1), 0, stream, (table, handle, tensors), (int(write),))
+
+
+class PackLauncher:
+    def __init__(self) -> None:
+        self._kernel = _Kernel("pack_bytes", "pack_bytes")
+
+    def __call__(
+        self, source: int, shape: Sequence[int], strides: Sequence[int], packed: int, stream: int
+    ) -> None:
+        """Copy an array of bytes with two or three axes, and any strides, into one without gaps."""
+        rows, columns, channels = (*shape, 1)[:3]
+        words = [stride % 2**64 for stride in (*strides, 0)[:3]]  # in two's complement
+        self._kernel((rows, 1), 0, stream, (source, packed, *words), (columns, channels))

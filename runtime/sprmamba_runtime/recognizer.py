@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sprmamba_runtime import backends
-from sprmamba_runtime._util.arrays import Floats, Pixels
+from sprmamba_runtime._util.arrays import Floats
 from sprmamba_runtime._util.defaults import DEFAULT_CONTEXT
-from sprmamba_runtime.backends.pipeline import Frames, Pipeline, SequenceModel, Step
+from sprmamba_runtime.backends.pipeline import Frames, Pipeline, Prepared, SequenceModel, Step
 from sprmamba_runtime.bundle import Bundle
 from sprmamba_runtime.bundle.familiarity import UNFAMILIAR, WORRYING_SHARE
 from sprmamba_runtime.bundle.features import FeatureFile, checked
@@ -135,9 +135,10 @@ class Recognizer:
         self.bundle.check_context(context)
         return Stream(self, self.pipeline.new_stream(context))
 
-    def prepare(self, frame: CapturedFrame) -> Pixels:
+    def prepare(self, frame: CapturedFrame) -> Prepared:
         """The host's share of the preprocessing. Any thread may do it, ahead of `push`."""
-        return self.bundle.card.recipe.apply(frame.rgb())
+        self.require_backbone()
+        return self.pipeline.prepare(frame)
 
     def push(self, streams: Sequence["Stream"], frames: Frames) -> list[Result]:
         """Advance each stream by its prepared frame. Every picture takes this path.
@@ -273,9 +274,20 @@ class Stream:
     recognizer: Recognizer
     step: Step  # the back end's, which checks nothing
 
-    def push(self, frame: Any) -> Prediction:
-        """A full-size, upright uint8 RGB picture (H, W, 3), on the host or on a GPU."""
-        (result,) = self.recognizer.push([self], [self.recognizer.prepare(CapturedFrame(frame))])
+    def push(
+        self,
+        frame: Any,
+        pixel_format: str = "rgb",
+        *,
+        matrix: str | None = None,
+        color_range: str | None = None,
+    ) -> Prediction:
+        """A full-size, upright uint8 picture, on the host or on a GPU.
+
+        The format is rgb, bgr, rgba, bgra or nv12. `matrix` and `color_range` describe the last.
+        """
+        prepared = self.recognizer.prepare(CapturedFrame(frame, pixel_format, matrix, color_range))
+        (result,) = self.recognizer.push([self], [prepared])
         return self.recognizer.prediction(result)
 
     def push_features(self, vector: ArrayLike) -> Prediction:

@@ -17,10 +17,12 @@ from sprmamba_export.reference import TorchEncoder
 from sprmamba_export.standalone import write_standalone
 from sprmamba_export.torch_gpu import for_inference
 from sprmamba_runtime import SprmError
+from sprmamba_runtime.backends import load_untested
 from sprmamba_runtime.backends.graph_bytes import without_functions
 from sprmamba_runtime.backends.self_test import SelfTest, check_end_to_end, check_features
 from sprmamba_runtime.backends.trt.builder import engine_entry
 from sprmamba_runtime.bundle import BACKBONE_GRAPH, SELF_TEST, STEP_GRAPH, Bundle
+from sprmamba_runtime.video.capture import Layout
 from sprmamba_runtime.video.recipe import Recipe
 from tests.rtx import engine_size
 
@@ -35,7 +37,13 @@ def half_bundle(checkpoint, tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("which", "kind"), [("bundle", "backbone"), ("half_bundle", "backbone"), ("bundle", "bodies")]
+    ("which", "kind"),
+    [
+        ("bundle", "backbone"),
+        ("half_bundle", "backbone"),
+        ("bundle", "bodies"),
+        ("bundle", Layout("nv12", 1080, 1920)),
+    ],
 )
 def test_tensorrt_rtx_builds_every_graph(request, which, kind):
     assert engine_size(request.getfixturevalue(which), kind) > 10_000
@@ -63,7 +71,9 @@ def test_engines_are_keyed_by_their_graph_and_machine(bundle, half_bundle):
 
     paths = [path(bundle, kind, "Orin", "10.3") for kind in ("backbone", "fused", "scan")]
     paths += [path(bundle, "backbone", "Orin", "10.7"), path(bundle, "backbone", "H100", "10.3")]
-    assert len({*paths, path(half_bundle, "backbone", "Orin", "10.3")}) == 6
+    layouts = Layout("rgb", 720, 1280), Layout("rgb", 1080, 1920), Layout("bgr", 720, 1280)
+    paths += [path(bundle, layout, "Orin", "10.3") for layout in layouts]
+    assert len({*paths, path(half_bundle, "backbone", "Orin", "10.3")}) == 9
     assert path(half_bundle, "fused", "Orin", "10.3") == paths[1]
 
 
@@ -92,6 +102,22 @@ def test_the_fp16_limits_catch_other_answers(half_bundle):
     assert not check_features("", bundle, ones + 0.03, ones).passed
     assert not check_features("", bundle, ones * np.nan, ones).passed
     assert not check_end_to_end("", bundle, ones[[1, *range(1, 50)]], ones)[0].passed
+
+
+def test_a_near_tie_does_not_refuse_a_good_fp16_engine_but_another_phase_does(half_bundle):
+    bundle = Bundle.open(half_bundle)
+    pipeline = load_untested(bundle, "cpu", backbone=True)
+    test = SelfTest.load(half_bundle / SELF_TEST)
+
+    def passes_when_pytorch_prefers_the_second_by(margin):
+        expected = test.frame_probabilities.copy()
+        *_, second, best = expected[3].argsort()
+        expected[3, second] = expected[3, best] + margin
+        checks = replace(test, frame_probabilities=expected).run(bundle, pipeline)
+        return all(check.passed for check in checks)
+
+    assert passes_when_pytorch_prefers_the_second_by(0.002)
+    assert not passes_when_pytorch_prefers_the_second_by(0.1)
 
 
 def test_a_backbone_that_would_overflow_fp16_is_refused(checkpoint, tmp_path):

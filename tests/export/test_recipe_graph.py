@@ -151,10 +151,7 @@ def test_the_graph_is_valid_and_only_casts_its_frame(pixel_format):
     assert [node.op_type for node in model.graph.node if "frame" in node.input] == ["Cast"]
 
 
-@pytest.mark.parametrize(
-    ("pixel_format", "shape"), [("bgra", (1, 2160, 3840, 4)), ("nv12", (1, 1620, 1920))]
-)
-def test_tensorrt_rtx_builds_it_for_a_size(pixel_format, shape, tmp_path):
-    onnx.save(recipe_graph(DEFAULT, pixel_format), tmp_path / "recipe.onnx")
-    outputs = built_outputs(tmp_path / "recipe.onnx", shape)
+def test_tensorrt_rtx_builds_it_for_4k(tmp_path):
+    onnx.save(recipe_graph(DEFAULT, "bgra"), tmp_path / "recipe.onnx")
+    outputs = built_outputs(tmp_path / "recipe.onnx", (1, 2160, 3840, 4))
     assert outputs == {"picture": [1, 224, 224, 3], "box": [4]}

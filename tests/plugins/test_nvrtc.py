@@ -35,7 +35,7 @@ def test_cubins_are_cached_by_their_sizes_and_a_damaged_one_is_made_again(tmp_pa
     monkeypatch.setenv("SPRM_CACHE", str(tmp_path))
     sizes, _ = kernel_inputs(random_model())
     cubins = compile_kernels("sm_87", sizes)
-    assert set(cubins) == {"fused_step", "selective_scan", "training", "move_state"}
+    assert set(cubins) == {"fused_step", "selective_scan", "training", "move_state", "pack_bytes"}
     assert all(cubin.startswith(b"\x7fELF") for cubin in cubins.values())
     assert compile_kernels("sm_87")["fused_step"] != cubins["fused_step"]
     with monkeypatch.context() as patch:

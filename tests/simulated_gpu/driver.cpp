@@ -368,18 +368,12 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstre
   return copy({to, true}, {from, true}, size, 1, stream);
 }
 
-CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* c, CUstream stream) {
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
   ENTER;
-  if (c->srcXInBytes || c->srcY || c->dstXInBytes || c->dstY) return CUDA_ERROR_NOT_SUPPORTED;
-  if (c->srcPitch < c->WidthInBytes || c->dstPitch < c->WidthInBytes)
-    return CUDA_ERROR_INVALID_VALUE;
-  const auto region = [](CUmemorytype type, CUdeviceptr device, const void* host, size_t pitch) {
-    const bool on_device = type == CU_MEMORYTYPE_DEVICE;
-    return Region{on_device ? device : address_of(host), on_device, pitch};
-  };
-  return copy(region(c->dstMemoryType, c->dstDevice, c->dstHost, c->dstPitch),
-              region(c->srcMemoryType, c->srcDevice, c->srcHost, c->srcPitch), c->WidthInBytes,
-              c->Height, stream);
+  if (attribute != CU_POINTER_ATTRIBUTE_DEVICE_POINTER) return CUDA_ERROR_NOT_SUPPORTED;
+  if (!holds(gpu.device, address, 1)) return CUDA_ERROR_INVALID_VALUE;
+  *static_cast<CUdeviceptr*>(value) = address;
+  return CUDA_SUCCESS;
 }
 
 // These two wait for the default stream alone, as they do for streams that are non-blocking.

@@ -16,12 +16,15 @@ from sprmamba_plugins.driver import CudaStream
 from sprmamba_plugins.launch import FusedStepLauncher
 from sprmamba_runtime.backends.cpu.session import open_session
 from sprmamba_runtime.backends.cuda import onnx_provider
-from sprmamba_runtime.backends.cuda.pipeline import BATCH
+from sprmamba_runtime.backends.cuda.device import BATCH
 from sprmamba_runtime.backends.trt import runners
-from sprmamba_runtime.bundle import BACKBONE_GRAPH, SEQUENCE_GRAPH, STEP_GRAPH
+from sprmamba_runtime.bundle import BACKBONE_GRAPH, RECIPE_GRAPHS, SEQUENCE_GRAPH, STEP_GRAPH
+from sprmamba_runtime.video.capture import Layout
 from tests.simulated_gpu import device_view, enqueue_function
 
 _TYPES = {"float": np.float32, "uint8": np.uint8, "int32": np.int32, "int64": np.int64}
+
+BYTES_A_ROW = 4096  # of an engine's activations
 
 encoded = []  # the number of frames in each run of a backbone
 
@@ -45,6 +48,14 @@ class _Context:
         self._engine = engine
         self._shapes = dict(engine.shapes)
         self._addresses = {}
+        self._rows = engine.profiles[0]
+        self._memory = 0, 0
+
+    def update_device_memory_size_for_shapes(self):
+        return BYTES_A_ROW * next(iter(self._shapes.values()))[0]
+
+    def set_device_memory(self, address, size):
+        self._memory = address, size
 
     def set_optimization_profile_async(self, profile, stream_handle):
         self._rows = self._engine.profiles[profile]
@@ -59,6 +70,10 @@ class _Context:
         return address % 256 == 0
 
     def execute_async_v3(self, stream_handle):
+        address, size = self._memory
+        if size < self.update_device_memory_size_for_shapes():
+            return False
+        enqueue_function(stream_handle, lambda: device_view(address, [size], np.uint8))
         self._engine.enqueue(dict(self._shapes), dict(self._addresses), stream_handle)
         return True
 
@@ -104,10 +119,14 @@ def _fused_engine(bundle):
 
 
 def _load_engine(bundle, kind):
+    if isinstance(kind, Layout):
+        engine = _graph_engine(bundle.folder / RECIPE_GRAPHS[kind.pixel_format], [[1]])
+        engine.shapes["frame"] = (1, *kind.shape)
+        return engine
     if kind == "fused":
         return _fused_engine(bundle)
     if kind == "backbone":
-        return _graph_engine(bundle.folder / BACKBONE_GRAPH, [[1], [BATCH]])
+        return _graph_engine(bundle.folder / BACKBONE_GRAPH, [[1], range(2, BATCH + 1)])
     if bundle.causal:
         return _graph_engine(bundle.folder / STEP_GRAPH, [[1]])
     profiles = [range(1, longest + 1) for longest in (bundle.longest_context, bundle.longest_pass)]
@@ -129,10 +148,11 @@ class _Binding:
 class _CudaSession:
     io_binding = _Binding
 
-    def __init__(self, graph, providers):
+    def __init__(self, graph, session_options, providers):
         ((self._provider, options),) = providers
         self._stream_handle = int(options["user_compute_stream"])
-        self._session = open_session(graph, 1)
+        self._session = onnxruntime.InferenceSession(graph, session_options)
+        self.get_outputs = self._session.get_outputs
         self.run = self._session.run
         self.get_inputs = self._session.get_inputs
 
@@ -146,12 +166,19 @@ class _CudaSession:
         _enqueue_graph(self._session, binding.shapes, binding.addresses, self._stream_handle)
 
 
+def _one_thread():
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return options
+
+
 @contextmanager
 def stand_in_libraries():
     """Within it and `simulated_gpu`, every GPU back end opens."""
     cuda_runtime = SimpleNamespace(
         InferenceSession=_CudaSession,
         RunOptions=onnxruntime.RunOptions,
+        SessionOptions=_one_thread,
         get_available_providers=lambda: ["CUDAExecutionProvider"],
     )
     with pytest.MonkeyPatch.context() as patch:

@@ -18,6 +18,10 @@ from sprmamba_runtime.video.recipe import Recipe
 
 FrameSize = tuple[int, int]  # height and width
 
+# The nodes mean the same in later opsets, but for those ONNX Runtime's CUDA provider has lacked
+# ReduceMax, ReduceMin and AveragePool, and run them on the host.
+_OPSET = 18
+
 
 def recipe_graph(
     recipe: Recipe, pixel_format: str, size: FrameSize | None = None
@@ -29,6 +33,7 @@ def recipe_graph(
     picture, box = apply_recipe(recipe, frame, pixel_format, size, yuv_to_rgb)
     graph.output("picture", picture, np.uint8, (1, recipe.size, recipe.size, 3))
     graph.output("box", graph.concat([part.unsqueeze(0) for part in box]), np.int32, (4,))
+    graph.model.opset_import[0].version = _OPSET
     return graph.model
 
 

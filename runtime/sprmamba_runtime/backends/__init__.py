@@ -4,13 +4,13 @@ import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-from sprmamba_plugins.driver import gpu, has_gpu
+from sprmamba_plugins.driver import has_gpu
 from sprmamba_plugins.host import HostStep, usable_instruction_sets
 from sprmamba_plugins.host_build import KernelUnavailableError
-from sprmamba_plugins.nvrtc import nvrtc_version
 from sprmamba_runtime.backends.cpu.session import OnnxEncoder, import_onnxruntime
 from sprmamba_runtime.backends.cpu.temporal import OnnxStep, with_function_bodies, with_scan_kernel
 from sprmamba_runtime.backends.cuda import onnx_provider
+from sprmamba_runtime.backends.cuda.device import run_a_kernel
 from sprmamba_runtime.backends.cuda.pipeline import KernelStep, on_gpu
 from sprmamba_runtime.backends.pipeline import CausalModel, Loader, Pipeline, SequenceModel
 from sprmamba_runtime.backends.self_test import SelfTest
@@ -36,12 +36,12 @@ def _on_host(
 
 
 # What each back end needs, and its loader. A need raises, with the remedy, if it is not met.
-_TENSORRT = (gpu, nvrtc_version, import_tensorrt)
+_TENSORRT = (run_a_kernel, import_tensorrt)
 BACKENDS: dict[str, tuple[Iterable[Callable[[], object]], Loader]] = {
     "tensorrt": (_TENSORRT, on_gpu(EngineEncoder, runners.FusedEngine, EngineSequence)),
     "tensorrt-scan": (_TENSORRT, on_gpu(EngineEncoder, runners.StepGraphEngine, EngineSequence)),
     "cuda": (
-        (gpu, nvrtc_version, onnx_provider.import_onnxruntime_gpu),
+        (run_a_kernel, onnx_provider.start_provider),
         on_gpu(onnx_provider.CudaEncoder, KernelStep, onnx_provider.cuda_sequence),
     ),
     "cpu": (
@@ -93,7 +93,8 @@ def load(bundle: Bundle, name: str, backbone: bool) -> tuple[str, Pipeline]:
         return _load_fastest(bundle, backbone)
     pipeline = load_untested(bundle, name, backbone)
     if pipeline.on_gpu:  # what it runs was compiled on this machine
-        checks = SelfTest.load(bundle.folder / SELF_TEST).run(bundle, pipeline)
+        # The recipe is tested for each size of frame when the first one comes.
+        checks = SelfTest.load(bundle.folder / SELF_TEST).run(bundle, pipeline, full_size=False)
         failed = [check for check in checks if not check.passed]
         if failed:
             raise BackendUnavailableError(f"the {name} back end fails its self-test: {failed[0]}")

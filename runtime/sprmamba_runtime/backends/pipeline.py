@@ -11,15 +11,26 @@ from sprmamba_runtime._util.defaults import DEFAULT_CONTEXT
 from sprmamba_runtime.bundle import Bundle
 from sprmamba_runtime.bundle.features import checked
 from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime.video.capture import CapturedFrame
 
 Step = Callable[[Floats], Floats]  # a frame's features (D,) to its probabilities; it owns its state
-Frames = Sequence[Pixels] | Pixels  # preprocessed, each (size, size, 3)
+Frames = Sequence["Prepared"] | Pixels
 Loader = Callable[[Bundle, bool], "Pipeline"]  # the flag says whether to load the backbone
 
 
+class Deferred(Protocol):
+    """A full-size frame to which its encoder will apply the recipe."""
+
+    def picture(self) -> Pixels:
+        """What the recipe makes of it there."""
+
+
+Prepared = Pixels | Deferred  # the former is the recipe's picture, (size, size, 3)
+
+
 class Encoder(Protocol):
-    def encode(self, frames: Pixels) -> Floats:
-        """Preprocessed frames (N, size, size, 3) to features (N, D)."""
+    def encode(self, frames: Frames) -> Floats:
+        """At most a batch of frames to their features (N, D)."""
 
 
 class CausalModel(Protocol):
@@ -46,6 +57,7 @@ class Pipeline:
     sequence: SequenceModel | None = None
     batch: int = 1  # the number of frames that it takes best at once; a CPU gains nothing from more
     on_gpu: bool = False
+    defer: Callable[[CapturedFrame], Deferred | None] | None = None  # None leaves it to the host
 
     def new_stream(self, context: int = DEFAULT_CONTEXT) -> Step:
         if self.sequence is not None:
@@ -53,10 +65,14 @@ class Pipeline:
         assert self.causal is not None
         return self.causal.new_stream()
 
+    def prepare(self, frame: CapturedFrame) -> Prepared:
+        deferred = self.defer(frame) if self.defer else None
+        return deferred or self.bundle.card.recipe.apply(frame.rgb())
+
     def encode(self, frames: Frames) -> Floats:
         assert self.encoder is not None
         batches = (frames[i : i + self.batch] for i in range(0, len(frames), self.batch))
-        return np.concatenate([self.encoder.encode(np.asarray(batch)) for batch in batches])
+        return np.concatenate([self.encoder.encode(batch) for batch in batches])
 
     def push(self, streams: Sequence[Any], frames: Frames) -> tuple[Floats, Floats]:
         """Step each of `new_stream`'s streams by its frame; one may be named several times.

@@ -1,6 +1,6 @@
 """Comparing a back end with PyTorch's stored outputs. It needs no PyTorch."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,32 +9,41 @@ from safetensors.numpy import load_file, save
 
 from sprmamba_runtime._util.arrays import Floats, Pixels
 from sprmamba_runtime._util.defaults import DEFAULT_CONTEXT
-from sprmamba_runtime.backends.pipeline import Pipeline
+from sprmamba_runtime.backends.pipeline import Frames, Pipeline
 from sprmamba_runtime.bundle import Bundle
 from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime.video.capture import CapturedFrame, Layout
+from sprmamba_runtime.video.recipe import Recipe
 
 LARGEST_ERROR = 1e-4  # of FP32
 LIVE_CONTEXT = 5  # of the stored live outputs
 # Of FP16 and INT8: the mean cosine of features, and the share of equal phases.
 LEAST_SIMILARITY = 0.99
+# Synthetic pictures often leave two phases this close in probability, and rounding may swap them.
+NEAR_TIE = 0.05
+FULL_SIZE = Layout("rgb", 1080, 1920)
+
+_MOST = {"error": LARGEST_ERROR, "levels": 1, "share": 1e-3}  # by measure
 
 
 @dataclass(frozen=True)
 class Check:
     name: str
     frames: int
-    measure: str  # "error", which must be small, or "cosine" or "agreement", which must be large
+    measure: str  # one of _MOST, which must be small, or "cosine" or "agreement", which must not
     value: float
 
     @property
     def passed(self) -> bool:  # False for NaN
-        if self.measure == "error":
-            return self.value <= LARGEST_ERROR
+        if self.measure in _MOST:
+            return self.value <= _MOST[self.measure]
         return self.value >= LEAST_SIMILARITY
 
     def __str__(self) -> str:
-        if self.measure == "error":
-            found = f"error {self.value:.1e} (at most {LARGEST_ERROR:.0e})"
+        if self.measure == "levels":
+            found = f"levels {self.value:.0f} (at most {_MOST['levels']})"
+        elif self.measure in _MOST:
+            found = f"{self.measure} {self.value:.1e} (at most {_MOST[self.measure]:.0e})"
         else:
             found = f"{self.measure} {self.value:.5f} (at least {LEAST_SIMILARITY})"
         return f"{self.name}, {self.frames} frames: {found}"
@@ -71,13 +80,45 @@ def mean_cosine(found: Floats, expected: Floats) -> float:
     return float(((found * expected).sum(1) / lengths).mean())
 
 
-def check_end_to_end(name: str, bundle: Bundle, found: Floats, expected: Floats) -> list[Check]:
+def check_end_to_end(
+    name: str, bundle: Bundle, found: Floats, expected: Floats, tie: float = 0
+) -> list[Check]:
+    """Below FP32, a phase agrees if it is within `tie` of PyTorch's most probable one."""
     if bundle.precision == "fp32":
         return [check_temporal(name, found, expected)]
     if bundle.card.training == "untrained":  # its phases flip on near ties
         return []
-    agreement = float(np.mean(found.argmax(1) == expected.argmax(1)))
-    return [Check(name, len(found), "agreement", agreement)]
+    chosen = expected[np.arange(len(found)), found.argmax(1)]
+    agrees = (chosen >= expected.max(1) - tie) & np.isfinite(found).all(1)
+    return [Check(name, len(found), "agreement", float(agrees.mean()))]
+
+
+def check_pictures(found: Sequence[Pixels], expected: Sequence[Pixels]) -> list[Check]:
+    """Of the recipe's graph against the host's recipe. They may round a half differently."""
+    differences = np.abs(np.array(found, int) - expected)
+    return [
+        Check("recipe, largest difference", len(found), "levels", float(differences.max())),
+        Check("recipe, values that differ", len(found), "share", float((differences > 0).mean())),
+    ]
+
+
+def bordered_frames(layout: Layout) -> list[CapturedFrame]:
+    """Noise in a black border: a large picture and a small one, which is resized another way."""
+    rng = np.random.default_rng(0)
+    frames = []
+    for margin in (0.033, 0.347):
+        pixels = rng.integers(64, 256, layout.shape, np.uint8)
+        rows = int(margin * layout.height)
+        columns = int(margin * layout.width)
+        planes = [(pixels[: layout.height], rows, 0)]
+        if layout.pixel_format == "nv12":  # its chroma has half the rows, and is grey at 128
+            planes.append((pixels[layout.height :], rows // 2, 128))
+        for plane, top, black in planes:
+            border = np.ones(plane.shape[:2], bool)
+            border[top : len(plane) - top // 2, columns : layout.width - columns] = False
+            plane[border] = black
+        frames.append(CapturedFrame(pixels, layout.pixel_format))
+    return frames
 
 
 @dataclass(frozen=True)
@@ -102,34 +143,68 @@ class SelfTest:
     def save(self, path: Path) -> None:
         path.write_bytes(save({name: a for name, a in vars(self).items() if a is not None}))
 
-    def run(self, bundle: Bundle, pipeline: Pipeline) -> list[Check]:
+    def run(self, bundle: Bundle, pipeline: Pipeline, full_size: bool = True) -> list[Check]:
         try:
             found = offline(pipeline, self.features)
             checks = [check_temporal("temporal", found, self.probabilities)]
             if self.live is not None:
                 found = stepped(pipeline, self.features[: len(self.live)], LIVE_CONTEXT)
                 checks.append(check_temporal("live window", found, self.live))
-            return checks + (self._check_frames(bundle, pipeline) if pipeline.encoder else [])
+            if pipeline.encoder:
+                checks += self._check_frames(bundle, pipeline)
+            if pipeline.encoder and pipeline.on_gpu and full_size:
+                checks += _check_full_size(bundle, pipeline)
+            return checks
         except SprmError as error:
             return [Check(f"stopped ({error})", 0, "error", np.nan)]
 
     def _check_frames(self, bundle: Bundle, pipeline: Pipeline) -> list[Check]:
         if self.frames is None or self.frame_features is None or self.frame_probabilities is None:
             return []
-        features = pipeline.encode(self.frames)
         rounded = self.int8_gpu_features if pipeline.on_gpu else self.int8_cpu_features
-        if rounded is not None:
-            return [check_features("backbone", bundle, features, rounded)]
-        if pipeline.sequence:
-            paths = {"end to end": pipeline.sequence.run(features)}
-        else:
-            stream = pipeline.new_stream()
-            live = [pipeline.push([stream], [frame])[1] for frame in self.frames]
-            paths = {"end to end": np.concatenate(live)}
-            if pipeline.batch > 1:  # batches take another path
-                streams = [pipeline.new_stream()] * len(self.frames)
-                paths["in a batch"] = pipeline.push(streams, self.frames)[1]
-        checks = [check_features("backbone", bundle, features, self.frame_features)]
-        for name, found in paths.items():
-            checks += check_end_to_end(name, bundle, found, self.frame_probabilities)
+        expected = self.frame_features if rounded is None else rounded
+        paths = {"": _push(pipeline, self.frames, 1)}
+        if pipeline.batch > 1:  # a batch takes another path, and other kernels
+            paths[", in a batch"] = _push(pipeline, self.frames, len(self.frames))
+        checks = []
+        for path, (features, found) in paths.items():
+            checks.append(check_features(f"backbone{path}", bundle, features, expected))
+            name = f"end to end{path}"
+            if rounded is None:
+                checks += check_end_to_end(name, bundle, found, self.frame_probabilities, NEAR_TIE)
+            if pipeline.on_gpu and bundle.precision != "fp32" and bundle.causal:
+                # Whatever the backbone's rounding, the step must take exactly its features.
+                checks.append(check_temporal(f"step{path}", found, stepped(pipeline, features)))
         return checks
+
+
+def _push(pipeline: Pipeline, frames: Frames, at_once: int) -> tuple[Floats, Floats]:
+    """The features and probabilities of a new case."""
+    parts = [frames[start : start + at_once] for start in range(0, len(frames), at_once)]
+    if pipeline.sequence:
+        features = np.concatenate([pipeline.encode(part) for part in parts])
+        return features, pipeline.sequence.run(features)
+    stream = pipeline.new_stream()
+    results = [pipeline.push([stream] * len(part), part) for part in parts]
+    features, probabilities = map(np.concatenate, zip(*results, strict=True))
+    return features, probabilities
+
+
+def _check_full_size(bundle: Bundle, pipeline: Pipeline) -> list[Check]:
+    """The recipe on the device, alone and as a part of a live frame."""
+    recipe = bundle.card.recipe
+    frames = bordered_frames(_holding(recipe, FULL_SIZE))
+    prepared = [pipeline.prepare(frame) for frame in frames]
+    pictures = [own.picture() for own in prepared if not isinstance(own, np.ndarray)]
+    if not pictures:
+        return []
+    checks = check_pictures(pictures, [recipe.apply(frame.rgb()) for frame in frames])
+    found, expected = (_push(pipeline, own, 1)[0] for own in (prepared, pictures))
+    return [*checks, check_features("full-size pictures", bundle, found, expected)]
+
+
+def _holding(recipe: Recipe, layout: Layout) -> Layout:
+    """Enlarged, if the recipe's cut or fixed box needs that."""
+    left, top, width, height = (0, 0, 1, 1) if isinstance(recipe.crop, str) else recipe.crop
+    right = recipe.cut_left + left + width
+    return layout._replace(height=max(layout.height, top + height), width=max(layout.width, right))

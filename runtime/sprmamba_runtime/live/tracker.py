@@ -153,9 +153,17 @@ class Tracker:
         """Where in a recording the case carries on."""
         return self._case.moment.second + 1 if self._case else 0
 
-    def push(self, frame: Any) -> list[Update]:
+    def push(
+        self,
+        frame: Any,
+        pixel_format: str = "rgb",
+        *,
+        matrix: str | None = None,
+        color_range: str | None = None,
+    ) -> list[Update]:
         """Give it every frame as it is captured. It uses one a second, by the model's recipe."""
-        sample = self._sampler.add(CapturedFrame(frame), self._clock())
+        captured = CapturedFrame(frame, pixel_format, matrix, color_range)
+        sample = self._sampler.add(captured, self._clock())
         if sample is None:
             return self._news()
         picked, moment = sample

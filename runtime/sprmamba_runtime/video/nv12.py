@@ -32,11 +32,22 @@ def coefficients(matrix: str, full_range: bool) -> Floats:
     return np.column_stack([gains, 0.5 - gains @ black]).astype(np.float32)
 
 
+def named_coefficients(matrix: str | None, color_range: str | None) -> Floats:
+    """By default those of BT.601 with limited range, which FFmpeg and OpenCV also assume."""
+    if color_range not in (None, "limited", "full"):
+        raise SprmError(f"the colour range is {color_range!r}; it must be limited or full")
+    return coefficients(matrix or "bt601", color_range == "full")
+
+
 def nv12_to_rgb(frame: Pixels, yuv_to_rgb: Floats) -> Pixels:
     """(3H/2, W) to (H, W, 3). Each chroma sample serves its 2 x 2 pixels."""
     height = len(frame) * 2 // 3
     width = frame.shape[1]
     chroma = frame[height:].reshape(height // 2, width // 2, 2)
     chroma = np.asarray(cv2.resize(chroma, (width, height), interpolation=cv2.INTER_NEAREST))
-    yuv = cv2.merge([frame[:height], chroma]).astype(np.float32)
-    return np.clip(cv2.transform(yuv, yuv_to_rgb), 0, 255).astype(np.uint8)
+    return convert(np.asarray(cv2.merge([frame[:height], chroma])), yuv_to_rgb)
+
+
+def convert(yuv: Pixels, yuv_to_rgb: Floats) -> Pixels:
+    """Y, U and V (H, W, 3) to RGB."""
+    return np.clip(cv2.transform(yuv.astype(np.float32), yuv_to_rgb), 0, 255).astype(np.uint8)

@@ -3,6 +3,8 @@
 import ctypes
 import os
 import platform
+import subprocess
+import sys
 import weakref
 from functools import cache
 from pathlib import Path
@@ -10,10 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from sprmamba_runtime._util.arrays import Floats, Pixels
+from sprmamba_runtime._util.arrays import Floats
 from sprmamba_runtime._util.cores import usable_cores
 from sprmamba_runtime.backends.graph_bytes import integer_product
+from sprmamba_runtime.backends.pipeline import Frames
 from sprmamba_runtime.errors import BackendUnavailableError
+
+_OFFLINE_CORES = Path("/sys/devices/system/cpu/offline")
 
 _sessions: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
@@ -27,7 +32,25 @@ def _never_free_sessions() -> None:
 os.register_at_fork(after_in_child=_never_free_sessions)
 
 
+@cache
+def _aborts_on_this_board() -> bool:
+    """Some releases do on Arm if a core is offline, as in most of a Jetson's power modes."""
+    if platform.machine() != "aarch64" or not _OFFLINE_CORES.exists():
+        return False
+    if not _OFFLINE_CORES.read_text().strip():
+        return False
+    start = f"InferenceSession({integer_product()!r}, providers=['CPUExecutionProvider'])"
+    trial = [sys.executable, "-c", f"import onnxruntime; onnxruntime.{start}"]
+    # From the root, so that no file of the user's is imported.
+    return subprocess.run(trial, cwd="/", capture_output=True, check=False).returncode < 0
+
+
 def import_onnxruntime(extra: str = "cpu") -> Any:
+    if _aborts_on_this_board():
+        raise BackendUnavailableError(
+            "this ONNX Runtime aborts while a core is offline; choose a power mode with all cores "
+            "(`nvpmodel`), or install another release of it"
+        )
     try:
         import onnxruntime
     except ImportError as error:
@@ -71,6 +94,6 @@ class OnnxEncoder:
     def __init__(self, graph: Path | bytes) -> None:
         self._session = open_session(graph, usable_cores())
 
-    def encode(self, frames: Pixels) -> Floats:
-        features: Floats = self._session.run(["features"], {"frames": frames})[0]
+    def encode(self, frames: Frames) -> Floats:
+        features: Floats = self._session.run(["features"], {"frames": np.asarray(frames)})[0]
         return features

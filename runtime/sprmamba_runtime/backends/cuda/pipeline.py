@@ -1,85 +1,26 @@
 """Joining an encoder and a causal model on a GPU. The state stays on the device."""
 
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Protocol
 
 import numpy as np
 
-from sprmamba_plugins.driver import CudaError, CudaStream, DeviceBuffer, HostDeviceBuffer, gpu
+from sprmamba_plugins.driver import CudaStream, DeviceBuffer, HostDeviceBuffer, gpu
 from sprmamba_plugins.host_build import KernelUnavailableError
 from sprmamba_plugins.launch import FusedStepLauncher, state_handle
 from sprmamba_runtime._util.arrays import Floats
+from sprmamba_runtime.backends.cuda.device import (
+    BATCH,
+    DeviceEncoder,
+    DeviceStep,
+    Enqueue,
+    SharedStream,
+)
+from sprmamba_runtime.backends.cuda.encoder import DeviceRecipe, FrameForGpu, GpuEncoder
 from sprmamba_runtime.backends.pipeline import Frames, Loader, Pipeline, SequenceModel
 from sprmamba_runtime.bundle import Bundle
 from sprmamba_runtime.errors import BackendUnavailableError, SprmError
-
-BATCH = 32
-
-Enqueue = Callable[[], None]
-
-
-class DeviceEncoder(Protocol):
-    """A backbone on a GPU, tied to one CUDA stream. Its arguments are device addresses."""
-
-    capturable: bool  # whether a CUDA graph can record it
-
-    def bind(self, frames: int, features: int, batch: int) -> Enqueue: ...
-
-
-class SharedStream(CudaStream):
-    def __init__(self) -> None:
-        super().__init__()
-        self._lock = threading.Lock()
-
-    @contextmanager
-    def turn(self) -> Iterator[None]:
-        """The stream and the GPU's context for one caller. All its work is done by the end."""
-        try:
-            with self._lock, gpu().current():
-                try:
-                    yield
-                finally:  # even after Ctrl-C: the next call refills buffers that are being read
-                    self.wait()
-        except CudaError as error:
-            raise SprmError(f"the GPU failed: {error}") from error
-
-
-class GpuEncoder:
-    """A device encoder with pinned buffers for a batch of frames and their features."""
-
-    def __init__(self, bundle: Bundle, stream: SharedStream, backbone: DeviceEncoder) -> None:
-        side = bundle.card.recipe.size
-        self._stream = stream
-        self.capturable = backbone.capturable
-        self.frames = HostDeviceBuffer((BATCH, side, side, 3), np.uint8)
-        self.features = HostDeviceBuffer((BATCH, bundle.sizes.feature_size))
-        stream.upload(self.frames)
-        self._bound = cache(partial(backbone.bind, self.frames.address, self.features.address))
-
-    def encode(self, frames: Frames) -> Floats:
-        with self._stream.turn():
-            self.frames.host[: len(frames)] = frames
-            self.enqueue(len(frames))
-            return self._stream.fetch(self.features, len(frames))
-
-    def enqueue(self, rows: int) -> None:
-        """From the first rows of `frames` on the host to those of `features` on the device."""
-        self._stream.upload(self.frames, rows)
-        self._bound(1 if rows == 1 else BATCH)()
-
-
-class DeviceStep(Protocol):
-    """A causal model on a GPU, tied to one CUDA stream. A CUDA graph can record it."""
-
-    state_floats: int
-    fused: bool  # whether it takes several rows, and passes over those that are not finite
-
-    def bind(self, features: int, handles: int, probabilities: int, rows: int) -> Enqueue:
-        """Each row's `state_handle` names the stream to advance. Zeros name none."""
 
 
 class KernelStep:
@@ -120,6 +61,7 @@ class GpuPipeline(Pipeline):
         self, bundle: Bundle, stream: SharedStream, encoder: GpuEncoder | None, model: DeviceStep
     ) -> None:
         super().__init__(bundle, encoder, batch=BATCH, on_gpu=True)
+        self.defer = encoder.defer if encoder else None
         self._stream = stream
         self._model = model
         self._handles = HostDeviceBuffer((BATCH, 2), np.int64)
@@ -128,9 +70,7 @@ class GpuPipeline(Pipeline):
         self._bound = cache(model.bind)
         # Capturing really runs the work, but the handles name no stream yet.
         self._step_vector = stream.capture(self._enqueue_vector)
-        self._step_frame: Enqueue = partial(self._enqueue_frames, 1)
-        if encoder and encoder.capturable and model.fused:
-            self._step_frame = stream.capture(self._step_frame)
+        self._live_graph = cache(self._capture_live)
 
     def new_stream(self, context: int = 0) -> _GpuStream:
         with self._stream.turn():
@@ -145,19 +85,41 @@ class GpuPipeline(Pipeline):
             return np.array(self._probabilities.host[0])
 
     def _push_batch(self, streams: Sequence[_GpuStream], frames: Frames) -> tuple[Floats, Floats]:
-        rows = len(frames)
-        if not self._model.fused or len(set(streams)) < rows:
+        if not self._model.fused:
             return super()._push_batch(streams, frames)
         assert self.encoder is not None
+        rows = len(frames)
         with self._stream.turn():
+            work = self._load(frames)
             self._handles.host[:rows] = [state_handle(own.state.address) for own in streams]
-            self.encoder.frames.host[:rows] = frames
-            if rows == 1:
-                self._step_frame()
-            else:
-                self._enqueue_frames(rows)
+            work()
             self._stream.wait()
             return self.encoder.features.host[:rows].copy(), self._probabilities.host[:rows].copy()
+
+    def _load(self, frames: Frames) -> Enqueue:
+        """Enqueue the frames' copies. Returns the rest, which for one frame is one replay."""
+        assert self.encoder is not None
+        first = frames[0]
+        if len(frames) == 1 and isinstance(first, FrameForGpu):
+            first.recipe.load(first.frame)
+            return self._live_graph(first.recipe)
+        self.encoder.load(frames)
+        if len(frames) == 1:
+            return self._live_graph(None)
+        return partial(self._enqueue_frames, len(frames))
+
+    def _capture_live(self, recipe: DeviceRecipe | None) -> Enqueue:
+        encoder = self.encoder
+        assert encoder is not None
+
+        def work() -> None:
+            if recipe:
+                recipe.enqueue()
+                encoder.take_picture(recipe, 0)
+            self._enqueue_frames(1)
+
+        self._handles.host[:] = 0  # capturing really runs the work, which must advance no stream
+        return encoder.capture(work)
 
     def _enqueue_vector(self) -> None:
         self._stream.upload(self._vector)
@@ -165,7 +127,7 @@ class GpuPipeline(Pipeline):
 
     def _enqueue_frames(self, rows: int) -> None:
         assert self.encoder is not None
-        self.encoder.enqueue(rows)
+        self.encoder.enqueue_backbone(rows)
         self._enqueue_step(self.encoder.features, rows)
         self._stream.download(self.encoder.features, rows)
 
@@ -187,7 +149,9 @@ def on_gpu(
                 frames = GpuEncoder(bundle, stream, encoder(bundle, stream)) if backbone else None
                 if bundle.causal:
                     return GpuPipeline(bundle, stream, frames, causal(bundle, stream))
-                return Pipeline(bundle, frames, None, sequence(bundle, stream), BATCH, on_gpu=True)
+                defer = frames.defer if frames else None
+                model = sequence(bundle, stream)
+                return Pipeline(bundle, frames, None, model, BATCH, on_gpu=True, defer=defer)
         except (SprmError, KernelUnavailableError):
             raise
         except Exception as error:  # the GPU libraries' errors have no narrower common base

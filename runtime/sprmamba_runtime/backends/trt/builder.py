@@ -3,6 +3,7 @@
 Run as a module, it builds one engine, so that a crash inside TensorRT ends only that process.
 """
 
+import json
 import logging
 import subprocess
 import sys
@@ -18,15 +19,26 @@ from sprmamba_plugins.host_build import source_digest
 from sprmamba_plugins.tensorrt import create_plugin, register
 from sprmamba_runtime import __version__
 from sprmamba_runtime._util.defaults import DEFAULT_CONTEXT
-from sprmamba_runtime.backends.cuda.pipeline import BATCH
+from sprmamba_runtime.backends.cuda.device import BATCH
 from sprmamba_runtime.backends.graph_bytes import without_functions
-from sprmamba_runtime.bundle import BACKBONE_GRAPH, SEQUENCE_GRAPH, STEP_GRAPH, WEIGHTS, Bundle
+from sprmamba_runtime.bundle import (
+    BACKBONE_GRAPH,
+    RECIPE_GRAPHS,
+    SEQUENCE_GRAPH,
+    STEP_GRAPH,
+    WEIGHTS,
+    Bundle,
+)
 from sprmamba_runtime.errors import BackendUnavailableError, SprmError
+from sprmamba_runtime.video.capture import Layout
 
 _log = logging.getLogger(__name__)
 
 # "scan" is the bundle's temporal graph with the SelectiveScan plugin; "bodies" is it without.
-Kind = Literal["backbone", "fused", "scan", "bodies"]
+# A layout stands for the recipe's graph, for such frames.
+Kind = Literal["backbone", "fused", "scan", "bodies"] | Layout
+
+_REVISION = 2  # of the networks and profiles below, so that older engines are not taken for these
 
 
 def import_tensorrt() -> Any:
@@ -54,8 +66,8 @@ def build_engine(
 ) -> tuple[bytes, bytes]:
     """The serialised engine and the updated timing cache.
 
-    A backbone has two profiles: one frame, and `batch` frames. A fused step takes up to `batch`
-    streams. A sequence graph has two profiles: live windows, and whole cases.
+    A backbone has two profiles: one frame, and up to `batch` frames. A fused step takes up to
+    `batch` rows. A sequence graph has two profiles: up to the longest window, and longer cases.
     """
     builder = trt.Builder(logger(trt))
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
@@ -76,10 +88,14 @@ def build_engine(
 
     # The network only points into `owner`, which must outlive the build.
     plugins = 0
-    if kind == "backbone":
+    if isinstance(kind, Layout):
+        graph = (bundle.folder / RECIPE_GRAPHS[kind.pixel_format]).read_bytes()
+        owner = _parse(trt, network, graph)
+        network.get_input(0).shape = (1, *kind.shape)
+    elif kind == "backbone":
         owner = _parse(trt, network, (bundle.folder / BACKBONE_GRAPH).read_bytes())
         add_profile(1, 1, 1)
-        add_profile(batch, batch, batch)
+        add_profile(2, batch, batch)
     elif kind == "fused":
         owner = _define_fused_step(trt, network, bundle)
         plugins = 1
@@ -92,6 +108,10 @@ def build_engine(
             plugins = 2 * bundle.sizes.scans * bundle.sizes.stages * bundle.sizes.blocks
         owner = _parse(trt, network, graph)
         if not bundle.causal:
+            # From 10.10, this lets the memory of a pass follow its length more closely.
+            resizing = getattr(trt.PreviewFeature, "RUNTIME_ACTIVATION_RESIZE_10_10", None)
+            if resizing is not None:
+                config.set_preview_feature(resizing, True)
             for longest in (bundle.longest_context, bundle.longest_pass):
                 add_profile(1, min(DEFAULT_CONTEXT, longest), longest)
 
@@ -129,11 +149,16 @@ def _define_fused_step(trt: Any, network: Any, bundle: Bundle) -> object:
 
 
 def engine_entry(bundle: Bundle, kind: Kind, machine: tuple[str, ...]) -> CacheEntry:
-    temporal = STEP_GRAPH if bundle.causal else SEQUENCE_GRAPH
-    content: object = bundle.hashes[BACKBONE_GRAPH if kind == "backbone" else temporal]
-    if kind == "fused":  # it holds the weights in the kernel's layout
+    content: object
+    if isinstance(kind, Layout):
+        content = bundle.hashes[RECIPE_GRAPHS[kind.pixel_format]]
+    elif kind == "backbone":
+        content = bundle.hashes[BACKBONE_GRAPH]
+    elif kind == "fused":  # it holds the weights in the kernel's layout
         content = bundle.hashes[WEIGHTS], bundle.sizes, source_digest()
-    return CacheEntry("engine", kind, content, machine, BATCH, __version__)
+    else:
+        content = bundle.hashes[STEP_GRAPH if bundle.causal else SEQUENCE_GRAPH]
+    return CacheEntry("engine", kind, content, machine, BATCH, _REVISION, __version__)
 
 
 def _machine() -> tuple[str, ...]:
@@ -168,8 +193,9 @@ def _build(bundle: Bundle, kind: Kind) -> bytes:
     timings = CacheEntry("timings", _machine())
     with tempfile.TemporaryDirectory() as exchange:
         Path(exchange, "timings").write_bytes(timings.read() or b"")
+        arguments = [str(bundle.folder.resolve()), json.dumps(kind), exchange]
         done = subprocess.run(
-            [sys.executable, "-m", __name__, str(bundle.folder.resolve()), kind, exchange],
+            [sys.executable, "-m", __name__, *arguments],
             cwd=exchange,  # so that no file of the user's is imported
             capture_output=True,
             text=True,
@@ -187,7 +213,13 @@ def _build(bundle: Bundle, kind: Kind) -> bytes:
         return Path(exchange, "engine").read_bytes()
 
 
-def _main(folder: str, kind: Any, exchange: str) -> None:
+def kind_from_json(text: str) -> Kind:
+    kind: Any = json.loads(text)
+    return Layout(*kind) if isinstance(kind, list) else kind
+
+
+def _main(folder: str, kind_json: str, exchange: str) -> None:
+    kind = kind_from_json(kind_json)
     timings = Path(exchange, "timings")
     bundle = Bundle.open(folder)
     with gpu().current():

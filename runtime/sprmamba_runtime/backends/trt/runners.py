@@ -9,10 +9,11 @@ from sprmamba_plugins.driver import CudaError, CudaStream, DeviceBuffer, HostDev
 from sprmamba_plugins.launch import MoveLauncher
 from sprmamba_plugins.state_moves import StateMoves
 from sprmamba_runtime._util.arrays import Floats
-from sprmamba_runtime.backends.cuda.pipeline import Enqueue, SharedStream
+from sprmamba_runtime.backends.cuda.device import Enqueue, SharedStream
 from sprmamba_runtime.backends.pipeline import Step
 from sprmamba_runtime.backends.trt.builder import import_tensorrt, load_engine
 from sprmamba_runtime.bundle import Bundle
+from sprmamba_runtime.video.capture import Layout
 
 
 def _input_shapes(engine: Any) -> dict[str, tuple[int, ...]]:
@@ -30,14 +31,18 @@ class Execution:
     """An execution context. A CUDA graph needs one to itself, never bound again."""
 
     def __init__(self, engine: Any, stream: CudaStream, profile: int = 0) -> None:
-        # By default it would take the memory of the engine's largest profile.
-        strategy = import_tensorrt().ExecutionContextAllocationStrategy.ON_PROFILE_CHANGE
+        # By default it would take the memory of the largest shapes of the largest profile.
+        strategy = import_tensorrt().ExecutionContextAllocationStrategy.USER_MANAGED
         context = engine.create_execution_context(strategy)
         _require(context, "make an execution context")
-        _require(context.set_optimization_profile_async(profile, stream.handle), "select a profile")
+        if profile:
+            selected = context.set_optimization_profile_async(profile, stream.handle)
+            _require(selected, "select a profile")
+        self._engine = engine
         self._context = context
         self._stream = stream
         self._shapes = _input_shapes(engine)
+        self._memory = DeviceBuffer(1)
 
     def bind(self, addresses: Mapping[str, int], rows: int = 1) -> "Execution":
         """`rows` is the size of a first axis that the engine leaves open."""
@@ -47,6 +52,12 @@ class Execution:
                 _require(context.set_input_shape(name, (rows, *shape[1:])), f"shape {name}")
         for name, address in addresses.items():
             _require(context.set_tensor_address(name, address), f"bind {name}")
+        needed = context.update_device_memory_size_for_shapes()
+        if not needed:  # which may mean that it cannot tell
+            needed = self._engine.device_memory_size_v2
+        if needed > self._memory.size_bytes:
+            self._memory = DeviceBuffer(needed)
+        context.set_device_memory(self._memory.address, self._memory.size_bytes)
         return self
 
     def __call__(self) -> None:
@@ -54,15 +65,23 @@ class Execution:
 
 
 class EngineEncoder:
-    capturable = True
-
     def __init__(self, bundle: Bundle, stream: CudaStream) -> None:
+        self._bundle = bundle
         self._engine = load_engine(bundle, "backbone")
         self._stream = stream
+        self._batches = Execution(self._engine, stream, profile=1)
 
-    def bind(self, frames: int, features: int, batch: int) -> Enqueue:
+    def bind(self, frames: int, features: int, rows: int) -> Enqueue:
         addresses = {"frames": frames, "features": features}
-        return Execution(self._engine, self._stream, int(batch > 1)).bind(addresses, batch)
+        if rows == 1:
+            return Execution(self._engine, self._stream).bind(addresses)
+        return lambda: self._batches.bind(addresses, rows)()
+
+    def bind_recipe(self, layout: Layout, addresses: Mapping[str, int]) -> Enqueue:
+        return Execution(load_engine(self._bundle, layout), self._stream).bind(addresses)
+
+    def capture(self, work: Enqueue) -> Enqueue:
+        return self._stream.capture(work)
 
 
 class FusedEngine:
@@ -112,19 +131,22 @@ class StepGraphEngine:
 
 
 class EngineSequence:
-    """The engine's profile 0 is for live windows, and 1 for whole cases."""
+    """The engine's profile 0 is for live windows and cases of their length, and 1 for others."""
 
     def __init__(self, bundle: Bundle, stream: SharedStream) -> None:
         self.engine = load_engine(bundle, "scan")
         self.stream = stream
         self.sizes = bundle.sizes
+        self._longest_window = bundle.longest_context
 
     def run(self, features: Floats) -> Floats:
         with self.stream.turn():
             source = self.stream.constant(np.ascontiguousarray(features))
             result = HostDeviceBuffer((len(features), self.sizes.phases))
             addresses = {"features": source.address, "probabilities": result.address}
-            Execution(self.engine, self.stream, profile=1).bind(addresses, len(features))()
+            profile = int(len(features) > self._longest_window)
+            execution = Execution(self.engine, self.stream, profile)
+            execution.bind(addresses, len(features))()
             return self.stream.fetch(result)
 
     def new_stream(self, context: int) -> Step:
@@ -146,7 +168,8 @@ class _Window:
         self._window = owner.stream.zeros(context * self._vector.size_bytes)
         self._results = HostDeviceBuffer((context, owner.sizes.phases))
         self._tensors = {"features": self._window.address, "probabilities": self._results.address}
-        self._filling = Execution(owner.engine, owner.stream)
+        # Bound first to the full window, so that its memory need not grow at every step.
+        self._filling = Execution(owner.engine, owner.stream).bind(self._tensors, context)
         full = Execution(owner.engine, owner.stream).bind(self._tensors, context)
         self._replay = owner.stream.capture(full)
 

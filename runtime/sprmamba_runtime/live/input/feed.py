@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from sprmamba_runtime.backends.pipeline import Prepared
 from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.live.clock import now
 from sprmamba_runtime.live.input.address import Address
@@ -29,7 +29,7 @@ _PLAYLIST_PACKETS = 4000  # over a minute's worth
 @dataclass(frozen=True, eq=False)
 class Sample:
     picture: Picture
-    prepared: Any  # by `Recognizer.prepare`
+    prepared: Prepared
     glance: Glance
 
 
