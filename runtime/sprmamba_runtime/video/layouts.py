@@ -151,7 +151,6 @@ class _Asf(_Chain):
     def __init__(self, file: BinaryIO) -> None:
         super().__init__(file)
         self._packet_size = 0
-        self._marker = b""  # how every packet starts
 
     def _chunk(self, header: bytes) -> _Chunk | None:
         size = int.from_bytes(header[16:24], "little")
@@ -160,12 +159,54 @@ class _Asf(_Chain):
             self._packet_size = int.from_bytes(properties[84:88], "little")
             return _Chunk(size) if size else None
         if header.startswith(_ASF_DATA):
-            self._marker = self._read(self._position + 50, 1)
             return _Chunk(50, size if size > 50 else 0, is_outermost=True)
-        if header.startswith(self._marker) and self._packet_size:
-            return _Chunk(self._packet_size)
-        # A broadcast states no size, and may still end in an index.
-        return _Chunk(size) if self._position + size == self._size else None
+        if self._position + size == self._size:  # a broadcast states no size, and has an index too
+            return _Chunk(size)
+        is_packet = self._packet_size and _payloads_fit(
+            self._read(self._position, self._packet_size)
+        )
+        return _Chunk(self._packet_size) if is_packet else None
+
+
+def _payloads_fit(asf_packet: bytes) -> bool:
+    """An ASF packet may hold several frames. Pairs of flag bits give the lengths of its fields."""
+    position = 0
+
+    def take(length_code: int) -> int:
+        nonlocal position
+        start = position
+        position += (0, 1, 2, 4)[length_code & 3]
+        return int.from_bytes(asf_packet[start:position], "little")
+
+    if asf_packet[0] & 0x80:  # error correction, which is two zeros
+        if asf_packet[:3] != b"\x82\0\0":
+            return False
+        position = 3
+    flags = take(1)
+    properties = take(1)
+    size = take(flags >> 5) or len(asf_packet)
+    take(flags >> 1)  # a sequence number
+    end = size - take(flags >> 3)  # less its padding
+    position += 6  # a time and a duration
+    has_several = flags & 1
+    payload_flags = take(1) if has_several else 1
+    for _ in range(payload_flags & 0x3F):
+        if not take(1) & 0x7F:  # the stream's number
+            return False
+        take(properties >> 4)  # the frame's number
+        take(properties >> 2)  # the offset in the frame
+        skipped = take(properties)
+        position += skipped
+        length = take(payload_flags >> 6) if has_several else 0
+        position += length
+    return position <= end <= len(asf_packet)
+
+
+class _Ivf(_Chain):
+    def _chunk(self, header: bytes) -> _Chunk | None:
+        if header.startswith(b"DKIF"):
+            return _Chunk(32)
+        return _Chunk(12 + int.from_bytes(header[:4], "little")) if any(header) else None
 
 
 class _ProgramStream(_Chain):
@@ -290,6 +331,7 @@ _LAYOUTS: dict[str, type[_Walk]] = {
     "asf": _Asf,
     "avi": _Avi,
     "flv": _Flv,
+    "ivf": _Ivf,
     "matroska": _Matroska,
     "mov": _Mp4,
     "mpeg": _ProgramStream,

@@ -16,12 +16,16 @@ class Losses:
         self.spans: list[Loss] = []  # those that cost a sample
         self.brief_s: list[float] = []  # when the others began
         self.last_picture_s: Fraction | None = None
+        self.sampled_to = -1  # the selective decoder may have got past the start of a loss
         self._since_s: Fraction | None = None
 
     def note(self, time_s: Fraction, has_picture: bool) -> None:
         """Call for each frame, and at the start of each loss."""
         if not has_picture:
-            self._since_s = time_s if self._since_s is None else self._since_s
+            if self._since_s is None:
+                self._since_s = (
+                    time_s if time_s > self.sampled_to else Fraction(self.sampled_to + 1)
+                )
             return
         if self._since_s is not None:
             if math.ceil(self._since_s) < time_s:
@@ -45,7 +49,7 @@ class Losses:
         if self._since_s is None:
             message = f"{path} is damaged: {', and '.join(causes)}"
             return DamagedVideoError(message, spans) if causes else None
-        last_s = self.last_picture_s or self._since_s
+        last_s = max(self.last_picture_s or Fraction(0), Fraction(self.sampled_to))
         of_length = f" of {clock(stated_s)}" if stated_s and stated_s > last_s + 1 else ""
         ending = (
             f"its last readable frame is at {clock(last_s)} ({float(last_s):.2f} s){of_length}, "

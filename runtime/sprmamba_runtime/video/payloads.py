@@ -4,7 +4,10 @@ from collections.abc import Iterator
 
 from av import VideoCodecContext
 
+from sprmamba_runtime.video.decoding import MPEG_CODECS
+
 _ZEROS = bytes(32)  # in a slice, the MPEG standards never allow three in a row
+_ZEROED_SECTOR = bytes(512)
 _START_CODE = b"\0\0\1"
 _MPEG_USER_DATA = 0xB2
 _H264_IDR = 5
@@ -26,7 +29,9 @@ class Payloads:
     def is_damaged(self, data: bytes) -> bool:
         if self._codec == "mjpeg":
             return _ZEROS in data and _has_zeroed_scan(data)
-        if self._codec not in ("h264", "hevc", "mpeg1video", "mpeg2video", "mpeg4"):
+        if self._codec == "vp9":
+            return _ZEROED_SECTOR in data.rstrip(b"\0")
+        if self._codec not in MPEG_CODECS:
             return False
         if self._length_bytes and not self._lengths_fit(data) and _START_CODE not in data[:4]:
             return True

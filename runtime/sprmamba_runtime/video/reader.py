@@ -162,7 +162,7 @@ class Video:
                     moved = isinstance(self._timeline, NearestKeyframes) and self._timeline.times_s
                     time_s = moved.pop(second, second) if moved else second
                     if second > last_second:
-                        last_second = second
+                        last_second = self._source.losses.sampled_to = second
                         rgb = self._converter.to_rgb(frame)
                         watch.look(rgb)
                         yield float(time_s), rgb
