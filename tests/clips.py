@@ -7,7 +7,7 @@ from fractions import Fraction
 import av
 import numpy as np
 
-from sprmamba_runtime import sample_frames
+from sprmamba_runtime import SprmError, sample_frames
 
 BITS, CELL = 12, 16
 TIME_BASE = Fraction(1, 60000)
@@ -48,6 +48,22 @@ def write_clip(path, times, codec="libx264", options=None, *, rate=25, container
     return path
 
 
+def write_streams(path, lengths, rate=10):
+    """A video stream of each length in frames. Stream i numbers its frames from 1000 i."""
+    with av.open(str(path), "w") as file:
+        streams = [file.add_stream("libx264", rate, {"bf": "0"}) for _ in lengths]
+        for stream in streams:
+            stream.codec_context.height, stream.codec_context.width, _ = draw(0).shape
+        for number in range(max(lengths)):
+            for i, stream in enumerate(streams):
+                if number < lengths[i]:
+                    frame = av.VideoFrame.from_ndarray(draw(1000 * i + number), format="rgb24")
+                    file.mux(stream.encode(frame))
+        for stream in streams:
+            file.mux(stream.encode())
+    return path
+
+
 def on_screen(times):
     """The sampling rule, stated plainly: (second, frame number)."""
     return [(k, bisect.bisect_right(times, k) - 1) for k in range(math.floor(times[-1]) + 1)]
@@ -55,3 +71,13 @@ def on_screen(times):
 
 def sampled(path, **options):
     return [(frame.time_s, read_number(frame.rgb)) for frame in sample_frames(path, **options)]
+
+
+def outcome(path):
+    """The samples, and the error that follows them, if one does."""
+    found = []
+    try:
+        found.extend((frame.time_s, read_number(frame.rgb)) for frame in sample_frames(path))
+    except SprmError as error:
+        return found, error
+    return found, None

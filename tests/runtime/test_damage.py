@@ -8,9 +8,8 @@ import av
 import numpy as np
 import pytest
 
-from sprmamba_runtime import SprmError, sample_frames
 from sprmamba_runtime.video import decoding
-from tests.clips import on_screen, read_number, sampled, steady, write_clip
+from tests.clips import on_screen, outcome, sampled, steady, write_clip
 
 SEEDS = int(os.environ.get("SPRM_TEST_SEEDS", "6"))
 RATE = 10
@@ -56,15 +55,6 @@ def whole(tmp_path_factory):
             return path.read_bytes(), [packet.pos for packet in file.demux() if packet.pos]
 
     return made
-
-
-def outcome(path):
-    found = []
-    try:
-        found.extend((frame.time_s, read_number(frame.rgb)) for frame in sample_frames(path))
-    except SprmError as error:
-        return found, error
-    return found, None
 
 
 def is_said_to_be_lost(second, error):

@@ -10,14 +10,15 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import av
-from av.container import InputContainer
+from av.container import Container, InputContainer
 from av.video.stream import VideoStream
 
 from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.video.damage import DamageFinder, with_flags_checked
 from sprmamba_runtime.video.decoding import Packet
 from sprmamba_runtime.video.dicom import DicomVideo, is_dicom
-from sprmamba_runtime.video.layouts import Layout, is_unfinished_mp4, layout_of
+from sprmamba_runtime.video.layouts import Layout, layout_of
+from sprmamba_runtime.video.mp4 import Mp4Layout
 from sprmamba_runtime.video.recipe import LARGEST_PICTURE
 from sprmamba_runtime.video.streams import discard_others
 
@@ -69,6 +70,11 @@ class VideoFile:
         except (av.FFmpegError, OSError) as error:
             raise SprmError(self._why_unreadable(error)) from error
         self._opened.callback(container.close)
+        if self.can_reopen and _is_mp4(container):
+            with self._open_bytes() as file:
+                if Mp4Layout(file).has_damaged_index():
+                    self.close()
+                    raise SprmError(f"{self._path} has a damaged index, so its times are unknown")
         return container
 
     def close(self) -> None:
@@ -84,7 +90,7 @@ class VideoFile:
             return f"{self._path} is empty"
         if self.can_reopen:
             with self._open_bytes() as file:
-                if is_unfinished_mp4(file):
+                if Mp4Layout(file).is_unfinished():
                     return (
                         f"{self._path} is cut short and has lost its index, so no frame can be read"
                     )
@@ -107,7 +113,7 @@ class VideoFile:
             return
         format_name = stream.container.format.name
         with self._open_bytes() as file:
-            layout = layout_of(file, format_name)
+            layout = Mp4Layout(file) if _is_mp4(stream.container) else layout_of(file, format_name)
             attempts = 8 + file.seek(0, 2) // _SEARCH_BYTES
             if format_name == "mpegts" and is_only_video:
                 packets = self._joined(stream, file, attempts)
@@ -165,6 +171,10 @@ class VideoFile:
             frames = (p for p in packets if p.stream.type == "video" and p.pos is not None)
             found = [(packet.stream.id, packet.pos) for packet in islice(frames, 500)]
         return sorted(found, key=itemgetter(1))
+
+
+def _is_mp4(container: Container) -> bool:
+    return container.format.name.startswith("mov,")
 
 
 def _is_jump(last: Packet, packet: Packet | None) -> bool:

@@ -54,42 +54,46 @@ class DamageFinder:
     """Holds each packet against the container's layout and the codec's rules."""
 
     def __init__(self, stream: VideoStream, layout: Layout, is_cut_short: bool = False) -> None:
+        format_name = stream.container.format.name
         self._layout = layout
         self._is_cut_short = is_cut_short
         self._payloads = Payloads(stream.codec_context)
-        self._avi_clock = _AviClock(stream) if stream.container.format.name == "avi" else None
+        self._avi_clock = _AviClock(stream) if format_name == "avi" else None
+        # Where a container has no display times, FFmpeg takes each from the next packet.
+        self._borrows_times = format_name == "asf"
         self.has_lost_start = False  # known once there is a first packet
 
     def marked(self, packets: Iterable[Packet]) -> Iterator[Packet]:
-        """A hole marks the packets before it, since it may have begun inside them."""
+        """Damage also marks the packets just before it, since it may have begun inside them."""
         held: list[Packet] = []  # since the last one whose place in the file is known
         place = -1
         for packet in packets:
-            has_new_place = packet.pos is not None and packet.pos > place
-            follows_hole = False
-            if has_new_place:
-                assert packet.pos is not None
-                follows_hole = not self._layout.reaches(packet.pos)
-                place = packet.pos
+            last_place = place
+            place = place if packet.pos is None else max(place, packet.pos)
+            follows_hole = place > last_place and not self._layout.reaches(place)
             if self._avi_clock:
                 follows_hole = self._avi_clock.retime(packet, follows_hole)
                 if self._avi_clock.is_lost:
                     yield from _spoiled(held)
                     return
-            self.has_lost_start |= follows_hole and not held
-            is_damaged = self._payloads.is_damaged(bytes(packet))
-            if is_damaged:
-                packet.is_corrupt = True
+            if self._payloads.is_damaged(bytes(packet)):
+                _spoiled([*held[-1:], packet])
             if follows_hole:
-                _spoiled(held)
-            elif is_damaged:
-                _spoiled(held[-1:])
-            if has_new_place or len(held) >= _MOST_HELD:
-                yield from held
-                held = []
+                self.has_lost_start |= not held
+                self._spoil_before_hole(held)
+            if place > last_place or len(held) >= _MOST_HELD:
+                count = len(held) - 1 if self._borrows_times else len(held)
+                yield from held[:count]
+                del held[:count]
             held.append(packet)
-        is_whole = self._layout.reaches_end() and not self._is_cut_short
-        yield from held if is_whole else _spoiled(held)
+        if self._is_cut_short or not self._layout.reaches_end():
+            self._spoil_before_hole(held)
+        yield from held
+
+    def _spoil_before_hole(self, held: list[Packet]) -> None:
+        for packet in _spoiled(held):
+            if self._borrows_times and packet.pts is not None and packet.dts is not None:
+                packet.pts = min(packet.pts, packet.dts + (packet.duration or 0))
 
 
 def _spoiled(packets: list[Packet]) -> list[Packet]:

@@ -44,7 +44,7 @@ class Header:
     frames: int
     frame_time_ms: float | None
     frame_steps_ms: list[float]  # from each frame's predecessor, if they differ
-    pixels_at: int
+    pixels_at: int | None  # None if the file ends before any
 
     @classmethod
     def read(cls, path: Path) -> "Header":
@@ -53,6 +53,7 @@ class Header:
         with path.open("rb") as file:
             try:
                 tags = pydicom.dcmread(file, stop_before_pixels=True, specific_tags=list(_TAGS))
+                pixels_at = file.tell()
                 syntax = tags.file_meta.TransferSyntaxUID
                 return cls(
                     syntax.name if syntax.is_transfer_syntax else "a private transfer syntax",
@@ -61,7 +62,7 @@ class Header:
                     int(tags.get("NumberOfFrames") or 1),
                     _frame_time_ms(tags),
                     _frame_steps_ms(tags),
-                    file.tell(),
+                    pixels_at if file.read(4) == _PIXEL_DATA else None,
                 )
             except Exception:  # pydicom raises many kinds, and they may quote a tag's value
                 raise SprmError(f"{path} has a DICOM header that is damaged") from None
@@ -70,7 +71,9 @@ class Header:
     def is_video(self) -> bool:
         """A scan has many frames too, but they have no times."""
         is_timed = bool(self.frame_time_ms or self.frame_steps_ms)
-        return self.is_mpeg or (self.frames > 1 and (self.is_jpeg or is_timed))
+        if self.is_jpeg:
+            return self.frames > 1 or self.pixels_at is None
+        return self.is_mpeg or (self.frames > 1 and is_timed)
 
 
 def _frame_time_ms(tags: Any) -> float | None:
@@ -113,10 +116,10 @@ class DicomVideo:
             raise SprmError(f"{path} is cut short or damaged before its first frame")
 
     def _find_fragments(self, file: BinaryIO) -> None:
-        size = file.seek(0, os.SEEK_END)
-        file.seek(self.header.pixels_at)
-        if not file.read(12).startswith(_PIXEL_DATA):
+        if self.header.pixels_at is None:
             return
+        size = file.seek(0, os.SEEK_END)
+        file.seek(self.header.pixels_at + 12)  # past the tag, its type and its length
         items = self._items(file, size)
         next(items, None)  # a table of offsets, which is often empty
         for place, length, first_bytes in items:

@@ -18,7 +18,6 @@ _MATROSKA_SEGMENT = 0x18538067
 _MATROSKA_GROUPS = (_MATROSKA_SEGMENT, 0x1F43B675, 0xA0)  # also a cluster and a block group
 _MATROSKA_BLOCKS = (0xA1, 0xA3)
 _FOUR_LETTERS = re.compile(rb"[ -~]{4}")
-_MP4_BOXES = (b"ftyp", b"moov", b"mdat", b"wide", b"free", b"styp", b"moof", b"sidx", b"skip")
 _TS_PACKET_SIZES = (188, 192, 204)
 
 
@@ -40,7 +39,7 @@ class Layout:
         return True
 
 
-class _Walk(Layout):
+class Walk(Layout):
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._size = file.seek(0, os.SEEK_END)
@@ -51,7 +50,7 @@ class _Walk(Layout):
         return self._file.read(count)
 
 
-class _Chain(_Walk):
+class _Chain(Walk):
     def __init__(self, file: BinaryIO) -> None:
         super().__init__(file)
         self._promised_end = 0
@@ -250,45 +249,7 @@ class _Mxf(_Chain):
         return _Chunk(header_length + int.from_bytes(header[17:header_length], "big"))
 
 
-class _Mp4(_Walk):
-    """Its index gives every packet's place and time. Only a fragment's can go missing."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        super().__init__(file)
-        self._is_fragmented = False
-        self._is_stuck = False
-
-    def reaches(self, packet_position: int) -> bool:
-        return self._walk(packet_position)
-
-    def reaches_end(self) -> bool:
-        whole = self._walk(self._size)
-        if self._is_stuck:  # cameras put data of their own after the last box
-            return not self._is_fragmented
-        return whole and self._position == self._size
-
-    def _walk(self, stop: int) -> bool:
-        whole = True
-        while self._position < stop and not self._is_stuck:
-            header = self._read(self._position, 512)
-            kind = header[4:8]
-            size = int.from_bytes(header[:4], "big")
-            if size == 1:
-                size = int.from_bytes(header[8:16], "big")
-            elif size == 0 and kind == b"mdat":
-                size = self._size - self._position
-            fits = self._position + size <= self._size
-            if size < 8 or not (kind in _MP4_BOXES or (fits and _FOUR_LETTERS.match(kind))):
-                self._is_stuck = True
-                break
-            if kind == b"moof":
-                self._is_fragmented = True
-                whole &= b"trun" in header[:size] or size < 128  # a short one may be empty
-            self._position += size
-        return whole
-
-
-class _TransportStream(_Walk):
+class _TransportStream(Walk):
     """Its packets have one size, and each starts with the letter G."""
 
     _BLOCK = 4096  # packets read at a time
@@ -327,13 +288,12 @@ class _TransportStream(_Walk):
         return (stop - self._position) % size == 0
 
 
-_LAYOUTS: dict[str, type[_Walk]] = {
+_LAYOUTS: dict[str, type[Walk]] = {
     "asf": _Asf,
     "avi": _Avi,
     "flv": _Flv,
     "ivf": _Ivf,
     "matroska": _Matroska,
-    "mov": _Mp4,
     "mpeg": _ProgramStream,
     "mpegts": _TransportStream,
     "mxf": _Mxf,
@@ -344,9 +304,3 @@ def layout_of(file: BinaryIO, format_name: str) -> Layout:
     """`format_name` is that of FFmpeg's demuxer."""
     kind = _LAYOUTS.get(format_name.partition(",")[0])
     return kind(file) if kind else Layout()
-
-
-def is_unfinished_mp4(file: BinaryIO) -> bool:
-    """Why FFmpeg could not open it, perhaps."""
-    file.seek(4)
-    return file.read(4) in _MP4_BOXES and not _Mp4(file).reaches_end()

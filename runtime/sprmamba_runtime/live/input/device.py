@@ -20,7 +20,7 @@ _POLL_S = 0.002
 _VIDIOC_G_FMT = 0xC0D05604
 _FORMAT_BYTES = 208
 # By buffer type: the height, field, colour space, Y'CbCr encoding and quantization in v4l2_format.
-_FORMAT_FIELDS = {1: "=12xI4xI8xI12xII", 9: "=12xI4xII162xBB"}
+_FORMAT_FIELDS = {1: "=12xI4xI8xI8xII", 9: "=12xI4xII162xBB"}
 _WOVEN_FIELDS = (4, 8, 9)
 _STACKED_FIELDS = (5, 6)
 _ALTERNATE_FIELDS = 7
