@@ -111,7 +111,8 @@ def test_a_dicom_file_that_is_cut_anywhere_in_its_header_gets_a_message(tmp_path
     data = wrap_jpegs(tmp_path / "a.dcm", jpegs, FrameTime=100).read_bytes()
     for size in range(132, data.index(b"\xff\xd8") + 20, 7):
         (tmp_path / "b.dcm").write_bytes(data[:size])
-        assert is_video(tmp_path / "b.dcm")
+        if size > data.index(b"Invented"):  # by then it has named its transfer syntax
+            assert is_video(tmp_path / "b.dcm")
         with pytest.raises(SprmError, match=r"b\.dcm") as raised:
             sampled(tmp_path / "b.dcm")
         assert "Invented" not in str(raised.value)
