@@ -94,14 +94,46 @@ def command(tmp_path):
     return run
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def browser():
-    """The system's Chromium, headless, through Playwright."""
+    """The system's Chromium, headless, or the Firefox that SPRM_TEST_FIREFOX names."""
     playwright = pytest.importorskip("playwright.sync_api")
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    playwright.expect.set_options(timeout=30_000)
+    firefox = os.environ.get("SPRM_TEST_FIREFOX")
+    program = firefox or shutil.which("chromium") or shutil.which("chromium-browser")
     if not program:
         pytest.skip("needs chromium on PATH")
     with playwright.sync_playwright() as driver:
-        chromium = driver.chromium.launch(executable_path=program, args=["--disable-quic"])
-        yield chromium
-        chromium.close()
+        if firefox:
+            launched = driver.firefox.launch(channel="moz-firefox", executable_path=program)
+        else:
+            launched = driver.chromium.launch(executable_path=program, args=["--disable-quic"])
+        yield launched
+        launched.close()
+
+
+@pytest.fixture(scope="module")
+def tab(browser):
+    """One for all of a module's tests, since opening one takes longer than most of them."""
+    return browser.new_page()
+
+
+@pytest.fixture
+def page(tab):
+    """No script may fail, block the page with a dialog or ask for anything from elsewhere."""
+    faults = []
+    local = ("file:", "data:", "blob:", "http://127.0.0.1:")
+    listeners = {
+        "pageerror": lambda error: faults.append(error),
+        "dialog": lambda dialog: faults.append(dialog.message) or dialog.dismiss(),
+        "request": lambda asked: asked.url.startswith(local) or faults.append(asked.url),
+    }
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    tab.set_viewport_size({"width": 1200, "height": 800})
+    yield tab
+    tab.goto("about:blank")
+    tab.unroute_all(behavior="ignoreErrors")
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
+    assert not faults

@@ -157,8 +157,8 @@ def test_a_second_run_and_a_newer_format_are_refused(run, two):
         ledger.open_records()
         assert "another run is writing" in run("in", "-o", "out").text
     path = next((two / ".sprm/cases").iterdir())
-    path.write_text(json.dumps({**json.loads(path.read_text()), "format_version": 2}))
-    assert "format version 2" in run("in", "-o", "out", "--overwrite").text
+    path.write_text(json.dumps({**json.loads(path.read_text()), "format_version": 99}))
+    assert "format version 99" in run("in", "-o", "out", "--overwrite").text
 
 
 def test_a_frame_rate_matters_only_to_streams_without_timestamps(run, two, tmp_path):

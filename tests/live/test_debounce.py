@@ -1,8 +1,11 @@
+import random
+
 import pytest
 
 from benchmarks.debounce import count_segments, measure, read_cases
 from sprmamba_runtime import Debouncer, PhaseChange, SprmError
-from sprmamba_runtime.results.debounce import DEFAULT_LEAD, choose_debounce
+from sprmamba_runtime.results.debounce import DEFAULT_LEAD, choose_debounce, steady_segments
+from sprmamba_runtime.results.segments import SegmentTable
 
 
 def changes(phases, lead=3):
@@ -58,3 +61,19 @@ def test_the_chosen_lead_fits_the_lengths_of_the_phases(lengths, expected):
 def test_no_lead_is_chosen_without_labels():
     with pytest.raises(SprmError, match="needs a case with labels"):
         choose_debounce([([-1, -1], [0, 1])])
+
+
+@pytest.mark.parametrize("lead", [1, 2, 3, 10])
+def test_steady_segments_start_where_the_live_events_say_that_each_phase_began(lead):
+    generator = random.Random(lead)
+    phases = [
+        phase for _ in range(300) for phase in generator.choice("abc") * generator.randint(1, 15)
+    ]
+    table = SegmentTable()
+    for second, phase in enumerate(phases):
+        table.add(second, phase, 0.5)
+    debouncer = Debouncer(lead)
+    live = filter(None, (debouncer.add(second, phase, 0.5) for second, phase in enumerate(phases)))
+    steady = steady_segments(table.segments, lead)
+    assert [(s.start_s, s.phase) for s in steady] == [(c.start_s, c.phase) for c in live]
+    assert [s.end_s for s in steady] == [*(s.start_s for s in steady[1:]), len(phases)]

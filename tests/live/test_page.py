@@ -17,7 +17,6 @@ def test_the_page_follows_the_feed_and_other_pages_get_nothing(
 ):
     from playwright.sync_api import expect
 
-    expect.set_options(timeout=30_000)
     camera = server.publish(clip)
     run = start(server.url(), "--name", "room", "--serve", "--listen", 0)
     page, requested, errors = browser.new_page(), [], []
@@ -53,7 +52,7 @@ def test_the_page_follows_the_feed_and_other_pages_get_nothing(
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with opener.open(run.page + "events", timeout=30) as stream:
         page.get_by_role("button", name="New case").click()
-        page.get_by_role("button", name="End this case?").click()
+        page.get_by_role("button", name="End this case").click()
         lines = (json.loads(line[5:]) for line in stream if line.startswith(b"data:"))
         ended = next(event for event in lines if event["event"] == "case_ended")
         started = next(event for event in lines if event["event"] == "case_started")
@@ -66,7 +65,7 @@ def test_the_page_follows_the_feed_and_other_pages_get_nothing(
     expect(page.locator(".in-phase")).to_be_hidden()
     run.finish(signal.SIGKILL)
     expect(page.locator(".phase")).to_have_text("No connection")
-    assert not errors and all(url.startswith((run.page, "data:")) for url in requested)
+    assert not errors and all(url.startswith((run.page, "data:", "blob:")) for url in requested)
 
 
 @pytest.fixture
@@ -105,5 +104,9 @@ def test_with_a_token_everything_needs_it(serve):
     assert fetch(url + "new-case/room", "POST", Authorization="Bearer no")[0] == 401
     assert fetch(f"{url}?token={TOKEN}", Host="tower.example")[0] == 200
     assert fetch(url + "health", Authorization=f"Bearer {TOKEN}")[0] == 503
+    assert fetch(f"{url}state?token={TOKEN}", Authorization="Basic cHJveHk6cHc=")[0] == 200
+    assert fetch(url + "state", Authorization=f"Basic {TOKEN}")[0] == 401
+    assert fetch(url + "health", "HEAD") == (401, b"")
+    assert fetch(f"{url}events?token={TOKEN}", "HEAD") == (200, b"")
     with pytest.raises(SprmError, match="16 or more"):
         Access.parse("0.0.0.0:80", "short")

@@ -39,7 +39,7 @@ def test_every_frame_of_every_part_is_kept_at_its_time(run, tmp_path):
 
 def test_the_banner_shows_the_latest_phase_and_the_notices():
     colours, plain = phase_colours("ab"), banner()
-    swatches = ["#" + plain.at(time_s)[16, 16].tobytes().hex() for time_s in (1.99, 2, 50, 100)]
+    swatches = ["#" + plain.at(time_s)[16, 16].tobytes().hex() for time_s in (1.99, 2, 3, 100)]
     assert swatches[:2] == [colours["a"], colours["b"]] and swatches[3] == colours["a"]
     assert swatches[2] not in colours.values()
     assert not np.array_equal(banner("Untrained.").at(0), banner("Offline.").at(0))

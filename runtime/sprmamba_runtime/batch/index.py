@@ -30,6 +30,7 @@ def write_index(
     entries: Sequence[Entry],
     provenance: Provenance,
     settings: Settings,
+    lead: int,
 ) -> list[Path]:
     drafts = {
         suffix: ledger.scratch / (INDEX + suffix) for suffix in index_suffixes(ledger, settings)
@@ -42,7 +43,7 @@ def write_index(
     if REPORT in drafts:
         from sprmamba_runtime.report.pages import index_page
 
-        drafts[REPORT].write_text(index_page(entries, provenance), encoding="utf-8")
+        drafts[REPORT].write_text(index_page(entries, provenance, lead), encoding="utf-8")
     ledger.commit(record, drafts)
     return [ledger.path(INDEX, suffix) for suffix in drafts]
 

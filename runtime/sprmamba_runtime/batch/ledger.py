@@ -31,7 +31,7 @@ from sprmamba_runtime.results.output import SUFFIXES
 from sprmamba_runtime.results.provenance import note_path
 from sprmamba_runtime.results.segments import Segment, Summary
 
-FORMAT_VERSION = 2  # 2 added the stretches without a picture
+FORMAT_VERSION = 2  # 2 added blank and unfamiliar stretches, and each file's inputs
 
 
 @dataclass
@@ -43,7 +43,8 @@ class Record:
     input_fps: float | None = None
     summary: Summary | None = None
     files: dict[str, str] = field(default_factory=dict)  # fingerprints, by suffix
-    report_inputs: str = ""  # a hash of what else the report shows
+    inputs: dict[str, dict[str, str]] = field(default_factory=dict)  # by suffix; see views.py
+    agreement: float | None = None  # with the report's truth, in percent
 
     def change(self, new: "Record") -> str | None:
         """What these results were made from, if the new record's would not be."""
@@ -58,6 +59,7 @@ def stored_records(folder: Path) -> Iterator[Record]:
     for path in (folder / RECORDS / "cases").glob("*.json"):
         with unsealed(path.read_bytes(), FORMAT_VERSION, path) as fields:
             del fields["format_version"]
+            fields.pop("report_inputs", None)  # of version 1, whose reports are made again
             if summary := fields["summary"]:
                 summary["segments"] = [Segment(**one) for one in summary["segments"]]
                 fields["summary"] = Summary(**summary)

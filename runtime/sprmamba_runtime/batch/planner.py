@@ -4,20 +4,18 @@ A run is an archive's if it reads a folder and writes to one. Only then does it 
 which a later run can resume, and an index.
 """
 
-import hashlib
-import json
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from urllib.parse import quote
 
 from sprmamba_runtime._util.files import check_not_an_input, fingerprint, give_permissions
 from sprmamba_runtime._util.folders import natural
-from sprmamba_runtime.batch import earlier
+from sprmamba_runtime.batch import earlier, views
 from sprmamba_runtime.batch.cases import Case, find_cases
 from sprmamba_runtime.batch.index import index_suffixes, write_index
 from sprmamba_runtime.batch.ledger import Ledger, Record
@@ -31,6 +29,7 @@ from sprmamba_runtime.errors import SprmError, explained
 from sprmamba_runtime.labels.cases import label_inputs
 from sprmamba_runtime.labels.track import Track
 from sprmamba_runtime.recognizer import Recognizer, holds_features
+from sprmamba_runtime.results.debounce import lead_to_use
 from sprmamba_runtime.results.output import Output
 from sprmamba_runtime.results.provenance import Note, note_path, replaceable_note
 from sprmamba_runtime.results.segments import Entry
@@ -40,6 +39,7 @@ from sprmamba_runtime.results.segments import Entry
 class _Task:
     job: Job
     record: Record
+    asked: dict[str, views.Inputs]
 
 
 class Batch:
@@ -55,6 +55,8 @@ class Batch:
         self._tasks: dict[str, _Task] = {}
         self._errors: dict[str, str] = {}
         self._stale: dict[str, Record] = {}  # of other videos that had these keys
+        self._asked_of_reports: dict[str, views.Inputs] = {}
+        self._lead = lead_to_use(settings.debounce, bundle.card.debounce)
         self.provenance = provenance_of(bundle, settings)
         self._setup = self.provenance.setup | {
             "another --format": settings.results,
@@ -162,11 +164,16 @@ class Batch:
             else:
                 record = old
         results = ledger.path(record.name, settings.results)
-        urls = _video_urls(case.parts, results)
+        report = ledger.path(record.name, REPORT)
+        links = views.Links.of(case.parts, report, ledger.folder if ledger.is_archive else None)
         wanted = [settings.results, *settings.files.extras(of_video)] if self._output else []
         missing = {suffix for suffix in wanted if not ledger.is_whole(record, suffix)}
-        if REPORT in wanted and record.report_inputs != self._report_inputs(urls, truth):
-            missing.add(REPORT)
+        asked = views.asked_inputs(settings, self._lead, links, truth)
+        for suffix in asked.keys() & wanted:
+            if views.is_outdated(record.inputs.get(suffix, {}), asked[suffix], ledger.overwrite):
+                missing.add(suffix)
+        if REPORT in wanted:
+            self._asked_of_reports[case.key] = asked[REPORT]
         if self._output:
             has_note = replaceable_note(results, ledger.overwrite)
             if not missing:
@@ -182,8 +189,13 @@ class Batch:
             ledger.check_replaceable(record, suffix)
         title = case.key if ledger.is_archive else " + ".join(part.name for part in case.parts)
         suffixes = tuple(suffix for suffix in wanted if suffix in missing)
-        job = Job(case.key, title, case.parts, suffixes, urls, truth, finished)
-        self._tasks[case.key] = _Task(job, record)
+        job = Job(case.key, title, case.parts, suffixes, links, truth, finished)
+        if REPORT in suffixes and report.is_file():
+            reusable = ledger.is_whole(record, REPORT)
+            job = replace(
+                job, replaces_report=True, earlier_report=report.absolute() if reusable else None
+            )
+        self._tasks[case.key] = _Task(job, record, asked)
 
     def _check_targets(self) -> None:
         """No file that is to be written is an input, or a link to another case's file."""
@@ -203,15 +215,6 @@ class Batch:
             if os.path.realpath(target) in taken:
                 raise SprmError(f"{target} is another case's file; choose another -o")
             taken.add(os.path.realpath(target))
-
-    def _report_inputs(self, urls: tuple[str, ...], truth: Track | None) -> str:
-        labels = self._settings.labels
-        shown: list[object] = [urls, self._settings.files.thumbnails]
-        if truth:
-            shown += [truth.starts.tolist(), truth.ends.tolist(), truth.words, truth.unit]
-            shown += [labels.label_fps, labels.first_id, labels.gaps]
-            shown += [labels.labels and fingerprint(labels.labels)]
-        return hashlib.sha256(json.dumps(shown).encode()).hexdigest()
 
     def run(self, progress: Callable[[int, int], object]) -> Iterator[tuple[Job, Outcome]]:
         """Each case as it ends, with its files in place. `progress` counts in percent."""
@@ -241,8 +244,12 @@ class Batch:
         if ledger.is_archive and list(map(fingerprint, job.parts)) != task.record.sources:
             raise SprmError(f"{job.parts[0]} changed while it was read; run again when it is whole")
         record = replace(task.record, summary=outcome.summary)
+        for suffix in task.asked.keys() & outcome.written.keys():
+            holds = outcome.report_holds if suffix == REPORT else ()
+            made = views.made_inputs(record.inputs.get(suffix, {}), task.asked[suffix], holds)
+            record.inputs = record.inputs | {suffix: made}
         if REPORT in outcome.written:
-            record.report_inputs = self._report_inputs(job.video_urls, job.truth)
+            record.agreement = outcome.agreement
         results = ledger.path(record.name, self._settings.results)
         earlier.check_nothing_is_lost(results, outcome.summary)
         old_note = replaceable_note(results, ledger.overwrite)
@@ -278,7 +285,16 @@ class Batch:
             return Entry(key, None, error or f"{key} is no longer there, nor are its results")
         has_report = REPORT in record.files and self._ledger.path(record.name, REPORT).is_file()
         report = record.name + REPORT if has_report else None
-        return Entry(key, record.summary, error, record.name + results, report)
+        agreement = record.agreement if has_report else None
+        return Entry(key, record.summary, error, record.name + results, report, agreement)
+
+    def kept_extras(self) -> Counter[str]:
+        """How many reports hold truth, and how many thumbnails, that this run did not ask for."""
+        kept: Counter[str] = Counter()
+        for key, asked in self._asked_of_reports.items():
+            if record := self._ledger.records.get(key):
+                kept.update(record.inputs.get(REPORT, {}).keys() - asked.keys())
+        return kept
 
     def write_index(self) -> list[Path]:
         """Of this run's cases, and of earlier ones whose results are still there."""
@@ -287,15 +303,15 @@ class Batch:
         entries = [
             entry for entry in map(self.entry, keys) if entry.case in current or entry.summary
         ]
+        places = [self.listing.root, self._ledger.folder, self._bundle.folder]
+        for number, entry in enumerate(entries):
+            if entry.error:
+                error = self._settings.without_folders(entry.error, places)
+                entries[number] = replace(entry, error=error)
         record = self._ledger.records.get("") or Record("", INDEX, self._setup)
-        return write_index(self._ledger, record, entries, self.provenance, self._settings)
-
-
-def _video_urls(parts: Iterable[Path], results: Path) -> tuple[str, ...]:
-    """Relative, so that they hold when videos and reports are moved or served together."""
-    folder = results.parent.resolve()
-    videos = (part.parent.resolve() / part.name for part in parts if not holds_features(part))
-    return tuple("./" + quote(os.fsencode(os.path.relpath(video, folder))) for video in videos)
+        return write_index(
+            self._ledger, record, entries, self.provenance, self._settings, self._lead
+        )
 
 
 class _Meter:

@@ -1,5 +1,7 @@
 """The settings of a run over files. They are plain values, since they go to a cluster's workers."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
@@ -69,3 +71,18 @@ class Settings:
     input_fps: float | None
     overwrite: bool
     keep_blank: bool = False
+    debounce: int | None = None  # None for the model's own
+
+    def without_folders(self, message: str, places: Iterable[Path]) -> str:
+        """Reports are passed around, so they name files without the folders of this machine.
+
+        It drops the folders of these `places`, and those of the files that the options name.
+        """
+        named = [*places, self.files.truth, self.files.font, self.labels.labels]
+        folders = set()
+        for path in filter(None, named):
+            for spelling in (path, path.absolute(), path.resolve()):
+                folders |= {folder for folder in spelling.parents if folder.name}
+        for folder in sorted(map(str, folders), key=len, reverse=True):
+            message = re.sub(rf"(?<![\w./-]){re.escape(folder)}/", "", message)
+        return message

@@ -7,15 +7,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sprmamba_runtime.batch.settings import FEATURES, OVERLAY, REPORT, SUBTITLES, Settings
+from sprmamba_runtime.batch.views import THUMBNAILS, TRUTH, Links
 from sprmamba_runtime.bundle import Bundle
 from sprmamba_runtime.bundle.features import FeatureWriter
 from sprmamba_runtime.errors import SprmError, TruncatedVideoError
 from sprmamba_runtime.labels.track import Track
 from sprmamba_runtime.recognizer import Recognizer, holds_features
 from sprmamba_runtime.report import captions
+from sprmamba_runtime.report.rereading import EarlierReport, Thumbnails
+from sprmamba_runtime.results.debounce import lead_to_use
 from sprmamba_runtime.results.provenance import Provenance
-from sprmamba_runtime.results.rows import read_results, row_writer
-from sprmamba_runtime.results.segments import SegmentTable, Summary
+from sprmamba_runtime.results.rows import Samples, read_results, row_writer
+from sprmamba_runtime.results.segments import SegmentTable, Span, Summary
 
 
 @dataclass(frozen=True)
@@ -24,9 +27,11 @@ class Job:
     title: str
     parts: tuple[Path, ...]
     suffixes: tuple[str, ...] = ()  # of the files to write
-    video_urls: tuple[str, ...] = ()  # as seen from the report
+    links: Links = field(default_factory=Links)
     truth: Track | None = None
     finished: tuple[Path, Summary] | None = None  # results that only need other files made of them
+    replaces_report: bool = False
+    earlier_report: Path | None = None  # if that is as we wrote it, and of the same video
 
 
 @dataclass
@@ -34,6 +39,8 @@ class Outcome:
     summary: Summary | None = None
     written: dict[str, Path] = field(default_factory=dict)  # whole files, by suffix
     errors: list[str] = field(default_factory=list)
+    report_holds: list[str] = field(default_factory=list)  # of the extras
+    agreement: float | None = None  # with the report's truth, in percent
 
 
 def provenance_of(bundle: Bundle, settings: Settings) -> Provenance:
@@ -96,6 +103,7 @@ class Work:
         settings = self.settings
         bundle = self.recognizer.bundle
         table = SegmentTable()
+        unfamiliar = SegmentTable()
         write = features = cut_short = None
         results = Path()
         with ExitStack() as stack:
@@ -122,6 +130,8 @@ class Work:
             try:
                 for time_s, prediction in stack.enter_context(closing(run)):
                     table.add(time_s, prediction.phase, prediction.confidence)
+                    if prediction.familiar is False:
+                        unfamiliar.add(time_s, "", 0)
                     if write:
                         write(time_s, prediction)
             except TruncatedVideoError as error:
@@ -131,19 +141,23 @@ class Work:
         self._warnings = run.warnings
         warnings = list(map(self._without_folders, run.warnings))
         return results, Summary(
-            table.segments, run.starts_s, run.lacks_timestamps, warnings, cut_short, run.blanks
+            table.segments,
+            run.starts_s,
+            run.lacks_timestamps,
+            warnings,
+            cut_short,
+            run.blanks,
+            [(stretch.start_s, stretch.end_s) for stretch in unfamiliar.segments],
         )
 
     def _without_folders(self, remark: str) -> str:
-        """Reports are passed around, so they name files without their folders."""
-        for part in self.job.parts:
-            remark = remark.replace(str(part), part.name)
-        return remark
+        return self.settings.without_folders(remark, self.job.parts)
 
     def _draw(self, suffix: str, results: Path, summary: Summary) -> None:
         """Write a file that is made from the results. Each kind loads only what it needs."""
         path = self._path(suffix)
         provenance = provenance_of(self.recognizer.bundle, self.settings)
+        lead = lead_to_use(self.settings.debounce, self.recognizer.bundle.card.debounce)
         if suffix == OVERLAY:
             from sprmamba_runtime.report.banner import Banner, find_font
             from sprmamba_runtime.report.overlay import write_overlay
@@ -159,37 +173,70 @@ class Work:
                 self._warnings,
             )
         elif suffix == REPORT:
-            path.write_text(self._report(results, summary, provenance), encoding="utf-8")
+            path.write_text(self._report(results, summary, provenance, lead), encoding="utf-8")
         else:
             cues = captions.subtitles if suffix == SUBTITLES else captions.chapters
-            path.write_text(cues(summary, provenance), encoding="utf-8")
+            path.write_text(cues(summary, provenance, lead), encoding="utf-8")
 
-    def _report(self, results: Path, summary: Summary, provenance: Provenance) -> str:
-        from sprmamba_runtime.report.pages import case_page
-        from sprmamba_runtime.report.thumbnails import thumbnails
+    def _report(self, results: Path, summary: Summary, provenance: Provenance, lead: int) -> str:
+        from sprmamba_runtime.report.pages import Attachments, case_page
+        from sprmamba_runtime.report.playback import describe_part
+        from sprmamba_runtime.scoring.agreement import Agreement
+
+        job = self.job
+        outcome = self._outcome
+        samples = read_results(results)
+        earlier = EarlierReport(job.earlier_report)
+        keeps_extras = not self.settings.overwrite
+        truth = earlier.truth if keeps_extras else []
+        remarks = []
+        try:
+            truth = self._truth(job.truth, samples) if job.truth else truth
+        except SprmError as error:
+            if not job.replaces_report:
+                raise
+            truth = []  # else the earlier report would go on claiming its agreement
+            outcome.errors.append(str(error))
+            remarks.append(f"The truth is left out: {self._without_folders(str(error))}")
+        pictures: Thumbnails = {}
+        if self.settings.files.thumbnails or (keeps_extras and earlier.thumbnails):
+            pictures = earlier.thumbnails if job.finished else {}
+            if job.links.video_urls:
+                pictures = pictures or self._thumbnails(summary, samples)
+                outcome.report_holds.append(THUMBNAILS)
+        if truth:
+            outcome.report_holds.append(TRUTH)
+            outcome.agreement = Agreement(truth, summary.spans, provenance.labels).percent
+        files = zip(job.parts, job.links.video_urls, summary.starts_s, strict=False)
+        parts = [describe_part(path, url, start_s) for path, url, start_s in files]
+        attached = Attachments(
+            parts, job.links.overlay_name, job.links.index_url, truth, pictures, remarks
+        )
+        return case_page(job.title, provenance, summary, samples, lead, attached)
+
+    def _truth(self, track: Track, samples: Samples) -> list[Span]:
+        from sprmamba_runtime.scoring.agreement import spans_of
         from sprmamba_runtime.scoring.pairing import pair_results
-        from sprmamba_runtime.video.reader import Video
         from sprmamba_runtime.video.source import stated_fps
 
         job = self.job
-        files = self.settings.files
-        samples = read_results(results)
         of_video = not holds_features(job.parts[0])
-        scored = None
-        if job.truth:
-            fps = stated_fps(job.parts[0]) if of_video and job.truth.unit == "frames" else None
-            scored = pair_results(job.title, samples, job.truth, self.settings.labels, fps)
-        pictures = []
-        if files.thumbnails and of_video:
-            recipe = self.recognizer.bundle.card.recipe
-            video = Video(
-                job.parts[0],
-                self.settings.input_fps,
-                recipe,
-                job.parts[1:],
-                files.keyframes,
-                self._warnings,
-                keep_blank=True,
-            )
-            pictures = thumbnails(video, summary.segments, samples.times_s, self._progress)
-        return case_page(job.title, provenance, summary, samples, job.video_urls, pictures, scored)
+        fps = stated_fps(job.parts[0]) if of_video and track.unit == "frames" else None
+        scored = pair_results(job.title, samples, track, self.settings.labels, fps)
+        return spans_of(samples.labels, scored.truth)
+
+    def _thumbnails(self, summary: Summary, samples: Samples) -> Thumbnails:
+        from sprmamba_runtime.report.thumbnails import thumbnails
+        from sprmamba_runtime.video.reader import Video
+
+        job = self.job
+        video = Video(
+            job.parts[0],
+            self.settings.input_fps,
+            self.recognizer.bundle.card.recipe,
+            job.parts[1:],
+            self.settings.files.keyframes,
+            self._warnings,
+            keep_blank=True,
+        )
+        return thumbnails(video, summary, samples, self._progress)

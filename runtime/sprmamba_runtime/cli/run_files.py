@@ -50,6 +50,7 @@ def run_files(
         options.input_fps,
         options.overwrite,
         options.keep_blank,
+        options.debounce,
     )
     bundle = Bundle.open(options.model)
     _check_model(bundle, options, files)
@@ -133,6 +134,8 @@ def _print_case(job: Job, outcome: Outcome, notices: list[str], stdout: TextIO) 
 
 def _print_archive(batch: Batch) -> bool:
     written = batch.write_index()
+    for extra, count in sorted(batch.kept_extras().items()):
+        say(f"{count} report(s) keep the {extra} of an earlier run; --overwrite leaves that out.")
     entries = [batch.entry(case.key) for case in batch.listing.cases]
     problems = [entry for entry in entries if entry.status != "done"]
     for entry in problems:

@@ -90,7 +90,7 @@ def _settings(options: RunOptions, live: LiveOptions) -> LiveSettings:
         overwrite=options.overwrite,
         case_gap_s=live.case_gap,
         timeout_s=live.timeout,
-        debounce=live.debounce,
+        debounce=options.debounce,
         context=options.window,
         keep_blank=options.keep_blank,
         realtime=live.realtime,

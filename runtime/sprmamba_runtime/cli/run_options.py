@@ -11,6 +11,7 @@ from sprmamba_runtime.batch.settings import FileSettings
 from sprmamba_runtime.cli.console import say
 from sprmamba_runtime.cli.options import ModelOption
 from sprmamba_runtime.live.settings import LiveSettings
+from sprmamba_runtime.results.debounce import LONGEST_LEAD
 
 if TYPE_CHECKING:
     from sprmamba_runtime.bundle import Bundle
@@ -42,6 +43,16 @@ class RunOptions:
     input_fps: Annotated[float | None, Option(help="The rate of a stream without timestamps.")] = (
         None
     )
+    debounce: Annotated[
+        int | None,
+        Option(
+            metavar="S",
+            min=1,
+            max=LONGEST_LEAD,
+            help="The lead that a new phase needs in events, pages and subtitles; 1 shows every "
+            "change. Default: the model's own.",
+        ),
+    ] = None
     overwrite: Annotated[bool, Option("--overwrite", help="Replace result files.")] = False
     keep_blank: Annotated[
         bool, Option("--keep-blank", help="Give a phase to blank pictures and test patterns too.")
@@ -105,9 +116,6 @@ class LiveOptions:
     events: Annotated[
         str | None, Option(metavar="PATH", help="Live: add events to a .jsonl file; - for stdout.")
     ] = None
-    debounce: Annotated[
-        int, Option(metavar="S", help="Live: the lead that a new phase needs for an event.")
-    ] = LiveSettings.debounce
     case_gap: Annotated[
         float, Option(metavar="S", help="Live: a longer gap starts a new case.")
     ] = LiveSettings.case_gap_s

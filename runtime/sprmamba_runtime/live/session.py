@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
 
 from sprmamba_runtime._util.files import check_not_an_input
@@ -31,8 +31,9 @@ class _Channel:
     address: Address
     feed: Feed
     tracker: Tracker
-    cut_at: float = 0  # when a new case was last asked for
-    cut_done_at: float = 0
+    # Requests for a new case: when each was made, and which case it is to end, if it says.
+    cuts: SimpleQueue[tuple[float, str | None]] = field(default_factory=SimpleQueue)
+    cut_at: float = 0  # when the latest that was granted was made
 
 
 def check_inputs(
@@ -106,13 +107,16 @@ class LiveSession:
         self._stopping = True
         self._wake()
 
-    def new_case(self, feed: str | None = None) -> None:
-        """End the case of that feed, or of all. The next frame starts another."""
+    def new_case(self, feed: str | None = None, case: str | None = None) -> None:
+        """End the case of that feed, or of all. The next frame starts another.
+
+        If `case` names one, no other is ended, so a repeat is harmless.
+        """
         if feed is not None and feed not in self._channels:
             raise SprmError(f"there is no feed {feed!r}; there is {', '.join(self._channels)}")
         for name, channel in self._channels.items():
             if feed in (None, name):
-                channel.cut_at = now()
+                channel.cuts.put((now(), case))
         self._wake()
 
     def views(self) -> dict[str, View]:
@@ -128,14 +132,15 @@ class LiveSession:
         for channel in list(self._open):
             feed = channel.feed
             tracker = channel.tracker
-            cut_at = channel.cut_at
-            if cut_at > channel.cut_done_at:
-                updates += tracker.new_case()
-                channel.cut_done_at = cut_at
+            while not channel.cuts.empty():
+                asked_at, case = channel.cuts.get()
+                if case in (None, tracker.view.case):
+                    updates += tracker.new_case()
+                    channel.cut_at = asked_at
             ended = feed.ended  # read first, so that no last sample is lost
             problem = feed.problem
             sample = feed.take()
-            if sample and self._is_current(sample, cut_at):
+            if sample and self._is_current(sample, channel.cut_at):
                 if tracker.admits(sample.glance, sample.picture.moment):
                     taken.append((tracker, sample))
                 else:
@@ -174,7 +179,8 @@ class LiveSession:
             self._failures.append(f"{channel.address.name}: {failure}")
             if self._open:
                 _log.warning("%s. The other feeds carry on.", self._failures[-1])
-        return channel.tracker.close(FAILED if failure else "the feed ended")
+            return channel.tracker.close(FAILED, str(failure))
+        return channel.tracker.close("the feed ended")
 
     def _close(self, cleanly: bool) -> None:
         channels = self._channels.values()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from sprmamba_runtime._util.defaults import DEFAULT_CONTEXT
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.results.debounce import DEFAULT_LEAD
+from sprmamba_runtime.results.debounce import LONGEST_LEAD
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class LiveSettings:
     overwrite: bool = False
     case_gap_s: float = 120.0
     timeout_s: float = 3.0  # without a frame, before there is "no signal"
-    debounce: int = DEFAULT_LEAD
+    debounce: int | None = None  # None for the model's own
     context: int = DEFAULT_CONTEXT
     # The rest say how a session reads its inputs.
     realtime: bool = False
@@ -28,7 +28,8 @@ class LiveSettings:
     def __post_init__(self) -> None:
         _check_range("--timeout", self.timeout_s, 1.5, 600)
         _check_range("--case-gap", self.case_gap_s, 2, 86_400)
-        _check_range("--debounce", self.debounce, 1, 3600)
+        if self.debounce is not None:
+            _check_range("--debounce", self.debounce, 1, LONGEST_LEAD)
         if self.give_up_s is not None:
             _check_range("--give-up", self.give_up_s, 2, 604_800)
         if self.file_format not in (None, "csv", "jsonl"):

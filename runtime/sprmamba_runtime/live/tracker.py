@@ -5,7 +5,8 @@ import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from datetime import datetime
+from typing import Any, Literal
 
 from sprmamba_runtime._util.arrays import Pixels
 from sprmamba_runtime.bundle.features import checked
@@ -19,7 +20,7 @@ from sprmamba_runtime.live.store.case_files import CaseFiles
 from sprmamba_runtime.live.store.journal import Entry
 from sprmamba_runtime.live.updates import RECORDING, Event, Kind, Moment, Row, Update
 from sprmamba_runtime.recognizer import Prediction, Recognizer, Result, Stream
-from sprmamba_runtime.results.debounce import Debouncer, PhaseChange
+from sprmamba_runtime.results.debounce import Debouncer, PhaseChange, lead_to_use
 from sprmamba_runtime.results.segments import Span
 from sprmamba_runtime.video.blank import Glance
 from sprmamba_runtime.video.capture import CapturedFrame
@@ -29,6 +30,13 @@ _log = logging.getLogger(__name__)
 NO_FRAMES = "no frames arrive"
 FAILED = "the feed failed"
 _SAMPLES_TO_TURN = 5  # in a row, before an event calls the pictures unfamiliar, or familiar again
+
+
+@dataclass(frozen=True)
+class EndedCase:
+    reason: str  # as in its event
+    utc: datetime
+    spans: tuple[Span, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +50,9 @@ class View:
     earlier: tuple[Span, ...] = ()
     current: tuple[Span, ...] = ()
     phase_start_s: float = 0
+    case: str | None = None  # None between cases
+    previous: EndedCase | None = None  # the case before
+    closed: Literal["ended", "failed"] | None = None  # the feed, for good
 
 
 class LiveCase:
@@ -119,6 +130,7 @@ class Tracker:
         recognizer.require_backbone()
         recognizer.bundle.check_context(settings.context)
         self._recognizer = recognizer
+        self._lead = lead_to_use(settings.debounce, recognizer.bundle.card.debounce)
         self._clock = clock
         self.name = check_name(name)
         self._stream: Stream | None = None  # of the case, or of the one about to begin
@@ -226,7 +238,7 @@ class Tracker:
             self._emit("familiar" if case.familiar else "unfamiliar")
         self._lost = False
         self.last_at = moment.at
-        self.view = View(None, at, row, rgb, case.earlier, case.current, case.debouncer.start_s)
+        self.view = replace(self._view_of(case), problem=None, shown_at=at, row=row, rgb=rgb)
         return self._news()
 
     def idle(self, problem: str | None = None) -> list[Update]:
@@ -245,17 +257,33 @@ class Tracker:
         self._end_case("requested")
         return self._news()
 
-    def close(self, reason: str = "stopped") -> list[Update]:
-        """End the case and delete the journal."""
+    def close(self, reason: str = "stopped", failure: str | None = None) -> list[Update]:
+        """End the case and delete the journal. A `failure` is the cause of a feed's failing."""
         self._end_case(reason)
-        self.view = View(reason)
+        self._show_closed(reason, failure)
         self._release(keep_journal=False)
         return self._news()
 
     def abandon(self) -> None:
         """Let go of the files as a crash would, so that the next run can carry the case on."""
         self._case = self._stream = None
+        self._show_closed("stopped", "sprm-run met an error, which its output names")
         self._release(keep_journal=True)
+
+    def _show_closed(self, reason: str, failure: str | None) -> None:
+        if not self.view.closed:
+            problem = f"{reason}: {failure}" if failure else reason
+            closed: Literal["ended", "failed"] = "failed" if failure else "ended"
+            self.view = replace(self.view, problem=problem, rgb=None, closed=closed)
+
+    def _view_of(self, case: LiveCase) -> View:
+        return View(
+            earlier=case.earlier,
+            current=case.current,
+            phase_start_s=case.debouncer.start_s,
+            case=case.name,
+            previous=self.view.previous,
+        )
 
     def _release(self, keep_journal: bool) -> None:
         if self._files:
@@ -268,7 +296,7 @@ class Tracker:
             return
         name, entries, last = found
         moment = Moment(last.at, RECORDING, last.second)
-        self._case = case = LiveCase(name, self._settings.debounce, moment)
+        self._case = case = LiveCase(name, self._lead, moment)
         case.time_s = last.time_s
         if self._is_over(case, self._clock(), last.time_s):
             self._end_case("gap")
@@ -281,7 +309,7 @@ class Tracker:
                 self._stream.push_features(entry.features)
             moment = Moment(entry.at, RECORDING, entry.second)
             case.add(entry.time_s, moment, files.prediction(entry), entry.after_gap)
-        self.view = View(earlier=case.earlier, current=case.current)
+        self.view = self._view_of(case)
         self._emit_for_case("case_resumed")
         self._lose("the run was interrupted")
 
@@ -292,16 +320,18 @@ class Tracker:
         name = f"{self.name}-{utc():%Y%m%dT%H%M%SZ}-{os.urandom(2).hex()}"
         if self._files:
             self._files.begin(name)
-        self._case = LiveCase(name, self._settings.debounce, first)
+        self._case = LiveCase(name, self._lead, first)
         self._emit_for_case("case_started")
         return self._case
 
     def _end_case(self, reason: str) -> None:
         if self._case:
             self._emit_for_case("case_ended", reason=reason)
+            ended = EndedCase(reason, utc(), self._case.earlier + self._case.current)
             self._case = self._stream = None
             self._watch.blanks.lose()
-            self.view = View(self.view.problem or "a new case is starting")
+            # The signal is as it was: the end of a case is no fault.
+            self.view = View(self.view.problem, self.view.shown_at, previous=ended)
             if self._files:
                 self._files.end(cut_short=reason == FAILED)
 

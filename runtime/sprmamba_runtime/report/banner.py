@@ -72,7 +72,7 @@ class Banner:
         time_s += 1e-3  # stored times are rounded to the millisecond
         sample = max(0, bisect_right(self._samples.times_s, time_s) - 1)
         segment = self._summary.segments[max(0, bisect_right(self._starts_s, time_s) - 1)]
-        known = segment.start_s <= time_s <= segment.end_s + 1e-3
+        known = segment.start_s <= time_s < segment.end_s
         state = (int(time_s), sample, segment.phase if known else None)
         if self._drawn is None or self._drawn[0] != state:
             self._drawn = state, self._draw(*state)
@@ -87,6 +87,8 @@ class Banner:
             draw.rectangle((unit / 2, unit / 2, 1.5 * unit, 1.5 * unit), self._colours[phase])
             draw.text((2 * unit, unit), phase, "white", self._large, "lm")
             figures = f"{self._samples.confidences[sample]:.0%}    {figures}"
+        else:
+            draw.text((2 * unit, unit), "No usable picture", "#c5ccd3", self._large, "lm")
         draw.text((picture.width - unit / 2, unit), figures, "#c5ccd3", self._large, "rm")
         x = self._x(second)
         draw.rectangle((x, self.height - unit, x + unit / 8, self.height), "white")

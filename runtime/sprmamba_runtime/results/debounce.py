@@ -1,13 +1,15 @@
 """Turning a phase per second into phase changes, and choosing how long a change is held back."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from statistics import fmean
 
 from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime.results.segments import Segment
 
 DEFAULT_LEAD = 10  # for a model that stores none; chosen by benchmarks/debounce.py
+LONGEST_LEAD = 3600
 LEADS = (1, 2, 3, 5, 10, 15, 20, 30, 60)  # from which a model's own is chosen
 _ALLOWED_LOSS = 0.01  # of the seconds, and of the true segments
 
@@ -75,6 +77,52 @@ class Debouncer:
         self.start_s = change.start_s
         self._rivals = {}
         return change
+
+
+def lead_to_use(given: int | None, models_own: int | None) -> int:
+    return (models_own or DEFAULT_LEAD) if given is None else given
+
+
+def unbroken_runs(segments: Iterable[Segment]) -> Iterator[list[Segment]]:
+    """The segments between one gap and the next."""
+    run: list[Segment] = []
+    for segment in segments:
+        if run and segment.start_s > run[-1].end_s:
+            yield run
+            run = []
+        run.append(segment)
+    if run:
+        yield run
+
+
+def steady_segments(raw: Iterable[Segment], lead: int) -> list[Segment]:
+    """The debounced phases, each from the moment when it began. None crosses a gap.
+
+    A segment's samples and confidence count only the samples that named its phase.
+    """
+    steady: list[Segment] = []
+    for run in unbroken_runs(raw):
+        debouncer = Debouncer(lead)
+        new_phases = {}  # by their start, which is always that of a raw segment
+        for segment in run:
+            for _ in range(min(segment.samples, lead)):  # more would change nothing
+                if change := debouncer.add(segment.start_s, segment.phase, segment.confidence):
+                    new_phases[change.start_s] = change.phase
+        for segment in run:
+            if segment.start_s in new_phases:
+                steady.append(Segment(segment.phase, segment.start_s, segment.end_s))
+            steady[-1].end_s = segment.end_s
+            if segment.phase == steady[-1].phase:
+                steady[-1].samples += segment.samples
+                steady[-1].confidence_sum += segment.confidence_sum
+    return steady
+
+
+def smoothing(lead: int) -> str:
+    """For readers: which segments they are shown."""
+    if lead == 1:
+        return "Unsmoothed segments: every change of the model's answer is shown."
+    return f"Steady segments: a phase is shown, from where it began, once it leads by {lead} s."
 
 
 def displayed(predicted: Iterable[int], lead: int) -> list[int]:

@@ -23,6 +23,10 @@ class Segment:
         return self.end_s - self.start_s
 
     @property
+    def span(self) -> Span:
+        return self.start_s, self.end_s, self.phase
+
+    @property
     def confidence(self) -> float:
         return self.confidence_sum / self.samples
 
@@ -86,6 +90,7 @@ class Summary:
     warnings: list[str] = field(default_factory=list)
     cut_short: str | None = None  # the message, if so
     blanks: list[Stretch] = field(default_factory=list)  # without a picture, so without rows
+    unfamiliar: list[Stretch] = field(default_factory=list)  # unlike the training pictures
 
     @property
     def duration_s(self) -> float:
@@ -93,7 +98,7 @@ class Summary:
 
     @property
     def spans(self) -> list[Span]:
-        return [(segment.start_s, segment.end_s, segment.phase) for segment in self.segments]
+        return [segment.span for segment in self.segments]
 
     @property
     def remarks(self) -> list[str]:
@@ -109,6 +114,11 @@ class Entry:
     error: str | None = None
     results: str | None = None  # paths from the archive's folder
     report: str | None = None
+    agreement: float | None = None  # with the report's truth, in percent
+
+    @property
+    def has_problem(self) -> bool:
+        return self.status != "done" or bool(self.remarks)
 
     @property
     def status(self) -> str:

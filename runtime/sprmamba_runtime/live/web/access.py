@@ -39,8 +39,11 @@ class Access:
         """The status and reason for a request that must not be answered."""
         host = headers.get("Host", "")
         if self.token:
-            given = headers.get("Authorization", "").removeprefix("Bearer ") or token
-            if not hmac.compare_digest(given.encode(errors="replace"), self.token.encode()):
+            # A proxy may send an Authorization header of its own.
+            scheme, _, bearer = headers.get("Authorization", "").partition(" ")
+            given = [token, bearer.strip()] if scheme.lower() == "bearer" else [token]
+            wanted = self.token.encode()
+            if not any(hmac.compare_digest(one.encode(errors="replace"), wanted) for one in given):
                 return 401, "This needs the token: add ?token=... or an Authorization header."
         else:
             # Another site can point its own name at loopback, but the browser sends that name.
