@@ -5,20 +5,24 @@ With a GPU, they run on it. Without one, they run on the simulated driver, under
 
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from cuda.pathfinder import load_nvidia_dynamic_lib
 
 from sprmamba.model import selective_scan
 from sprmamba_export.reference import reference_probabilities, synthetic_features
+from sprmamba_export.standalone import write_standalone
 from sprmamba_plugins.driver import has_gpu
 from sprmamba_plugins.launch import MOST_SCAN_STATES, state_handle
 from sprmamba_plugins.operations import FusedStep, SelectiveScan, fused_step_fields
+from sprmamba_runtime.bundle import Bundle
 from tests.cpp_builds import ROOT, cmake_build, tensorrt_headers
 from tests.models import SCAN_SHAPES, kernel_inputs, random_model, scan_case
 from tests.simulated_gpu.compiler import build_driver
@@ -152,6 +156,25 @@ def test_the_step_matches_pytorch_from_an_engine_that_needs_no_compiler(built, t
     host("run", STEPS, 1, state, compiler="broken")
     assert step.expected.std(0).mean() > 0.05
     np.testing.assert_allclose(host.output(0), step.expected, atol=1e-4, rtol=0)
+
+
+def test_the_standalone_fused_graph_gives_its_test_vectors(built, tmp_path):
+    """Its node's attributes become the fields, as they do in TensorRT's parser."""
+    folder = tmp_path / "standalone"
+    write_standalone(Bundle.open(ROOT / "tests/stored/v1_frames"), folder, None)
+    graph = onnx.load(folder / "parts/temporal_fused.onnx").graph
+    (node,) = graph.node
+    fields = {a.name: a.i for a in node.attribute if a.type == onnx.AttributeProto.INT}
+    tensors = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    for value in graph.input:
+        shape = [dim.dim_value for dim in value.type.tensor_type.shape.dim]
+        tensors[value.name] = np.zeros(shape, np.float32)
+    host = Host(built, tmp_path, node.op_type, fields, [tensors[name] for name in node.input])
+    shutil.copy(folder / "test/temporal_features.bin", tmp_path / "input0")
+    expected = np.fromfile(folder / "test/temporal_probabilities.bin", "<f4")
+    host("build")
+    host("run", len(expected) // fields["phases"], 1, "in_place")
+    np.testing.assert_allclose(host.output(0).ravel(), expected, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("machine_code", [None, b"for another GPU\njunk"])
