@@ -19,8 +19,11 @@ class PhaseOp(Operator):
 
     def __init__(self, fragment, *args, folder, providers=None, clock=time.monotonic, **kwargs):
         on_gpu = [("CUDAExecutionProvider", {"use_tf32": 0})]
+        options = onnxruntime.SessionOptions()
+        # Without this, an INT8 backbone overflows on x86 processors that lack VNNI.
+        options.add_session_config_entry("session.x64quantprecision", "1")
         self._session = onnxruntime.InferenceSession(
-            Path(folder, "model.onnx"), providers=providers or on_gpu
+            Path(folder, "model.onnx"), options, providers=providers or on_gpu
         )
         has_gpu = "CUDAExecutionProvider" in self._session.get_providers()
         if not (providers or has_gpu):  # ONNX Runtime has fallen back to the CPU

@@ -87,7 +87,20 @@ std::string current_architecture() {
   return "sm_" + std::to_string(major) + std::to_string(minor);
 }
 
-// Makes a context current while it lives. A thread that enqueues may never have used CUDA.
+// As in CUDA's runtime, a thread that has chosen no GPU has the first.
+CUcontext thread_context() {
+  CUcontext context = nullptr;
+  CALL_DRIVER(cuInit, 0);
+  CALL_DRIVER(cuCtxGetCurrent, &context);
+  if (!context) {
+    CUdevice first = 0;
+    CALL_DRIVER(cuDeviceGet, &first, 0);
+    CALL_DRIVER(cuDevicePrimaryCtxRetain, &context, first);
+  }
+  return context;
+}
+
+// Makes a context current while it lives.
 struct EnteredContext {
   explicit EnteredContext(CUcontext context) { CALL_DRIVER(cuCtxPushCurrent, context); }
   ~EnteredContext() { DRIVER(cuCtxPopCurrent)(nullptr); }
@@ -118,6 +131,7 @@ GpuProgram::GpuProgram(std::string source, std::vector<std::string> kernels, std
 int GpuProgram::tuning(const std::string& name) const { return TUNINGS.at(source_).at(name); }
 
 void GpuProgram::compile() {
+  const EnteredContext entered(thread_context());
   std::vector<std::string> options = {"--gpu-architecture=" + current_architecture(), "--std=c++17",
                                       "--device-as-default-execution-space"};
   for (const auto& [name, value] : TUNINGS.at(source_)) {
@@ -140,6 +154,7 @@ void GpuProgram::compile() {
 
 void GpuProgram::load(int shared_bytes) {
   if (module_) return;
+  const EnteredContext entered(thread_context());
   compile();
   const auto module = std::make_shared<Module>(machine_code.substr(machine_code.find('\n') + 1));
   for (const std::string& name : kernels_) {

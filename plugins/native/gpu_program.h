@@ -19,10 +19,10 @@ class GpuProgram {
   // until the program is compiled. An engine keeps it, so that loading one needs no compiler.
   std::string machine_code;
 
-  // Makes `machine_code` right for the current CUDA context's GPU, if it is not.
+  // Makes `machine_code` right for this thread's GPU, if it is not.
   void compile();
 
-  // Loads it into that context, once. Its kernels may then use so much shared memory.
+  // Loads it onto that GPU, once. Its kernels may then use so much shared memory.
   void load(int shared_bytes);
 
   int tuning(const std::string& name) const;

@@ -212,6 +212,12 @@ void make_handles(std::string& pairs) {
   }
 }
 
+// Such a thread has no CUDA context.
+template <class Work>
+void on_new_thread(Work work) {
+  std::thread(work).join();
+}
+
 template <class Work>
 void record_and_replay(CUstream stream, Work work) {
   CUgraph graph = nullptr;
@@ -228,7 +234,8 @@ void record_and_replay(CUstream stream, Work work) {
 
 void run(IPluginCreatorV3One& creator, int steps, int state_input, bool in_place) {
   Plugin restored = create(creator, TensorRTPhase::kRUNTIME);
-  const Plugin plugin(runtime_of(restored).attachToContext(nullptr));
+  Plugin plugin;
+  on_new_thread([&] { plugin.reset(runtime_of(restored).attachToContext(nullptr)); });
   EXPECT(plugin);
   restored.reset();
   IPluginV3OneRuntime& runtime = runtime_of(plugin);
@@ -260,7 +267,7 @@ void run(IPluginCreatorV3One& creator, int steps, int state_input, bool in_place
   for (int step = 0; step < steps; ++step) {
     upload(inputs[0], first_inputs.data() + step * bytes_of(in[0]), bytes_of(in[0]));
     if (step % 2 == 0) {
-      std::thread(enqueue).join();  // on a thread with no CUDA context
+      on_new_thread(enqueue);
       SUCCEEDS(cuStreamSynchronize(stream));
     } else {
       record_and_replay(stream, enqueue);
