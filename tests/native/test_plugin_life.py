@@ -4,6 +4,7 @@ With a GPU, they run on it. Without one, they run on the simulated driver, under
 """
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -19,7 +20,8 @@ from cuda.pathfinder import load_nvidia_dynamic_lib
 from sprmamba.model import selective_scan
 from sprmamba_export.reference import reference_probabilities, synthetic_features
 from sprmamba_export.standalone import write_standalone
-from sprmamba_plugins.driver import has_gpu
+from sprmamba_plugins import nvrtc
+from sprmamba_plugins.driver import gpu, has_gpu
 from sprmamba_plugins.launch import MOST_SCAN_STATES, state_handle
 from sprmamba_plugins.operations import FusedStep, SelectiveScan, fused_step_fields
 from sprmamba_runtime.bundle import Bundle
@@ -36,7 +38,8 @@ def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("native")
     settings = {"TENSORRT_INCLUDE_DIR": tensorrt_headers(), "CMAKE_BUILD_TYPE": "Debug"}
     if has_gpu():
-        cmake_build("tests/native", folder, CUDA_DRIVER="-l:libcuda.so.1", **settings)
+        driver = re.search(r"/\S*/libcuda\.so\S*", Path("/proc/self/maps").read_text())[0]
+        cmake_build("tests/native", folder, CUDA_DRIVER=driver, **settings)
     else:
         driver = build_driver(folder, sanitize=True)
         cmake_build("tests/native", folder, "-fsanitize=address", CUDA_DRIVER=driver, **settings)
@@ -195,6 +198,13 @@ def test_building_without_a_compiler_warns_and_keeps_no_machine_code(built, tmp_
     said = Step().host(built, tmp_path)("build", compiler="broken")
     assert "FusedStep will be compiled on loading, since NVRTC cannot compile" in said
     assert not (tmp_path / "fields/machine_code").exists()
+
+
+def test_nvrtc_gives_the_library_the_machine_code_that_it_gives_python(built, tmp_path):
+    step = Step()
+    step.host(built, tmp_path)("build", compiler="real")
+    _, _, cubin = (tmp_path / "fields/machine_code").read_bytes().partition(b"\n")
+    assert cubin == nvrtc.cubin("fused_step", gpu().arch if has_gpu() else "sm_87", step.sizes)
 
 
 @pytest.mark.parametrize(

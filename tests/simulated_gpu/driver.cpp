@@ -256,6 +256,12 @@ CUresult cuGetProcAddress(const char* name, void** function, int, cuuint64_t,
 
 CUresult cuInit(unsigned) { return gpu.plugged ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE; }
 
+// NVRTC asks for the driver's private functions, to use its cache.
+CUresult cuGetExportTable(const void** table, const CUuuid*) {
+  *table = nullptr;
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+
 CUresult cuDriverGetVersion(int* version) {
   *version = gpu.plugged ? CUDA_VERSION : 0;
   return CUDA_SUCCESS;
