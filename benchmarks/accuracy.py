@@ -26,6 +26,7 @@ from sprmamba.training.survey import read_features, survey
 from sprmamba.training.temporal import Augmentation, Example, TemporalTask, new_model, sample
 from sprmamba_runtime.labels.cases import read_cases
 from sprmamba_runtime.labels.mapping import read_mapping
+from sprmamba_runtime.labels.recording import Recording
 from sprmamba_runtime.labels.settings import LabelSettings
 from sprmamba_runtime.labels.truth import read_truth
 from sprmamba_runtime.scoring.summary import ScoredCase, summarise
@@ -45,8 +46,9 @@ def simulate(labels, folder):
     shutil.copytree(labels, folder)
     (folder / "features").mkdir()
     for name, track in read_cases(labels / "groundTruth").values():
-        truth = read_truth(track, int(track.ends[-1]), names, LabelSettings())
-        shown = np.array([names.index(label) for label in truth])
+        shown = read_truth(
+            track, Recording(name, int(track.extent)), names, LabelSettings()
+        ).indices
         for start in rng.integers(len(shown), size=len(shown) // 80):
             shown[start : start + rng.geometric(1 / 8)] = rng.integers(len(names))
         drift = rng.normal(0, 0.25, (len(shown), 32))

@@ -19,7 +19,7 @@ from sprmamba_runtime.scoring.pairing import read_pairs
 
 
 def read_cases(folder):
-    cases, _ = read_pairs(folder / "tmrnet-predictions", folder / "groundTruth", LabelSettings())
+    cases, _, _ = read_pairs(folder / "tmrnet-predictions", folder / "groundTruth", LabelSettings())
     return [(truth.tolist(), said.tolist()) for truth, said in (case.labelled() for case in cases)]
 
 

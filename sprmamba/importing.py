@@ -60,8 +60,9 @@ def import_released(
 
 
 def import_backbone(path: Path, recipe: Recipe) -> Backbone:
-    backbone, stored = new_backbone("resnet50", recipe), read_state_dict(path)
-    tensors = {k.removeprefix("share."): t for k, t in stored.items() if not k.startswith("fc.")}
+    backbone = new_backbone("resnet50", recipe)
+    stored = read_state_dict(path, landmark="layer1.0.conv1.weight")  # theirs is under `share`
+    tensors = {name: tensor for name, tensor in stored.items() if not name.startswith("fc.")}
     load_weights(backbone.net, tensors, path)
     return backbone.eval()
 
@@ -75,8 +76,9 @@ def their_name(name: str) -> str:
 
 
 def _import_temporal(path: Path, window: int | None, stride: int | None) -> TemporalModel:
+    stored = read_state_dict(path, landmark="stage1.input_proj.weight")
     # Their linear layers are convolutions of width one.
-    tensors = {k: t.squeeze(2) if t.ndim == 3 else t for k, t in read_state_dict(path).items()}
+    tensors = {name: t.squeeze(2) if t.ndim == 3 else t for name, t in stored.items()}
     if any(".mamba.x_proj" in name for name in tensors):
         kind = "mamba_v2" if any("conv1d_b" in name for name in tensors) else "mamba_v1"
         raise SprmError(

@@ -11,7 +11,7 @@ from sprmamba.training.options import DataOptions
 from sprmamba_runtime._util.files import has_video_suffix
 from sprmamba_runtime._util.folders import visible
 from sprmamba_runtime.errors import SprmError, listed
-from sprmamba_runtime.labels.cases import by_case, read_cases, read_split
+from sprmamba_runtime.labels.cases import by_case, one_camera, read_cases, read_split
 from sprmamba_runtime.labels.mapping import mapping_beside, read_ids
 from sprmamba_runtime.labels.phases import Phases
 from sprmamba_runtime.labels.settings import LabelSettings
@@ -20,7 +20,7 @@ from sprmamba_runtime.labels.track import Track
 _log = logging.getLogger(__name__)
 
 SPLITS = ("train", "val", "test")
-_TRUTH = "groundtruth|labels|annotations|phase_annotations"
+_TRUTH = "groundtruth|labels|annotations|phase_annotations|transcriptions"
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,8 @@ def find_dataset(folder: Path, options: DataOptions, labels: LabelSettings, seed
         raise SprmError(f"there is no data set folder at {folder}")
     kind, inputs = _inputs(folder, options.use.value if options.use else None)
     truth = options.truth or _truth(folder)
-    tracks = read_cases(truth, labels)
+    tracks = read_cases(truth, labels, inputs)
+    inputs = one_camera(inputs, tracks)
     mapping = labels.labels or mapping_beside(truth) or mapping_beside(folder)
     ids = read_ids(mapping) if mapping else None
     phases = Phases(ids, [track for _, track in tracks.values()], labels)
@@ -80,7 +81,7 @@ def find_dataset(folder: Path, options: DataOptions, labels: LabelSettings, seed
 
 def _inputs(folder: Path, wanted: str | None) -> tuple[str, dict[str, tuple[str, Path]]]:
     inside = {path.name.casefold(): visible(path) for path in visible(folder) if path.is_dir()}
-    videos = inside.get("videos", visible(folder))
+    videos = inside.get("videos") or inside.get("video") or visible(folder)
     found = {
         "videos": [(p.stem, p) for p in videos if has_video_suffix(p)],
         "frames": [(p.name, p) for p in inside.get("frames", []) if p.is_dir()],

@@ -4,6 +4,7 @@ import pytest
 
 from sprmamba_runtime import SprmError
 from sprmamba_runtime.labels.cases import case_key, read_cases, read_split
+from sprmamba_runtime.labels.recording import Recording
 from sprmamba_runtime.labels.settings import LabelSettings
 from sprmamba_runtime.labels.truth import read_truth
 
@@ -23,8 +24,11 @@ def rows(form, rate=1, step=1, first=0):
 
 def read(tmp_path, text, name="v.txt", seconds=10, video_fps=None, **options):
     (tmp_path / name).write_bytes(text.encode())
-    ((_, track),) = read_cases(tmp_path / name).values()
-    return read_truth(track, seconds, NAMES, LabelSettings(**options), video_fps)
+    settings = LabelSettings(**options)
+    ((_, track),) = read_cases(tmp_path / name, settings).values()
+    recording = Recording("the video", seconds, input_fps=video_fps)
+    indices = read_truth(track, recording, NAMES, settings).indices
+    return [NAMES[i] if i >= 0 else None for i in indices]
 
 
 @pytest.mark.parametrize(
@@ -77,7 +81,7 @@ def test_the_lead_in_before_the_first_start_has_no_label(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (rows("{frame},{id}\n", 25), "lasts 250 s .* lasts 10 s; the likely rate is 25"),
+        (rows("{frame},{id}\n", 25), "lasts 250 s .* lasts 10 s. If it covers .* --label-fps 25"),
         (rows("{name}\n") + f"{C}\n" * 3, "lasts 13 s"),
         (f"{A}\n" * 7, "lasts 7 s"),
         ("Frame\tPhase\n" + rows("{frame}\t{id}\n", first=1).replace("\t3", "\t2"), "--first-id"),
@@ -88,8 +92,8 @@ def test_the_lead_in_before_the_first_start_has_no_label(tmp_path):
         (f"start,end,phase\n0,5,{A}\n4,10,{B}", "line 3: .*overlap"),
         (f"start,end,phase\n0,3,{A}\n3,5,{B}", "--gaps"),
         (f"start;end;phase\n0;1,500;{A}\n1,500;10;{B}", "thousands or decimals"),
-        (f"0,{A}\n3,{B}\n7,{C}", "how many of its frames make a second"),
-        (f"0,1,2,{A}\n1,2,3,{B}", "add a header"),
+        (f"0,{A}\n75,{B}\n175,{C}", "last start at 175 s .* --label-fps"),
+        (f"0,5,1,{A}\n5,10,9,{B}", "add a header"),
         ("Frame\tPhase\n", "no rows"),
         (f"start,end,phase\nn/a,3,{A}\n3,10,{B}", "line 2: "),
         (f"#REF!,3,{A}\n3,7,{B}\n7,10,{C}", "line 1: this row has a phase, but"),

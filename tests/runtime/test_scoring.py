@@ -105,8 +105,7 @@ def test_our_results_are_scored_and_drawn_with_their_labels_as_text(
     [
         ("0\n0\n1\n1", "a\na\nb\nb", "no phase in common"),
         ("a\na\nb\nb", "Case one\na\na\nb\nb", "may be a title"),
-        ("a\n" * 250, "a\n" * 10, "--prediction-fps 25"),
-        ("a\n" * 10, "a\n" * 250, "--label-fps 25"),
+        ("a\n" * 250, "a\n" * 10, "--prediction-fps and --label-fps"),
     ],
 )
 def test_files_that_do_not_belong_together_are_refused(command, tmp_path, said, true, message):

@@ -178,5 +178,5 @@ def test_every_fault_of_lengths_and_features_is_listed_at_once(data):
     shutil.copy(data / "groundTruth/v3.txt", data / "groundTruth/v4.txt")
     with pytest.raises(SprmError) as error:
         checked(data)
-    for fault in ("the likely rate is 25", "transpose it", "NaN", "copies of one case"):
+    for fault in ("--label-fps 25", "transpose it", "NaN", "copies of one case"):
         assert fault in str(error.value)

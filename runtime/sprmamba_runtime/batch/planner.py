@@ -94,7 +94,7 @@ class Batch:
     def plan(self) -> tuple[int, int]:
         """The numbers of cases that need work, and that are finished."""
         ledger = self._ledger
-        truths = match_truth(self._settings.files.truth, self.listing.cases)
+        truths = match_truth(self._settings.files.truth, self.listing.cases, self._settings.labels)
         sources = self._open_archive() if ledger.is_archive else {}
         cases = self.listing.cases
         if ledger.is_archive:

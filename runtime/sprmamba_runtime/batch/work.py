@@ -1,5 +1,6 @@
 """One case's work, the same for a single file, an archive and a cluster."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -11,6 +12,7 @@ from sprmamba_runtime.batch.views import THUMBNAILS, TRUTH, Links
 from sprmamba_runtime.bundle import Bundle
 from sprmamba_runtime.bundle.features import FeatureWriter
 from sprmamba_runtime.errors import SprmError, TruncatedVideoError
+from sprmamba_runtime.labels.recording import Recording
 from sprmamba_runtime.labels.track import Track
 from sprmamba_runtime.recognizer import Recognizer, holds_features
 from sprmamba_runtime.report import captions
@@ -41,6 +43,7 @@ class Outcome:
     errors: list[str] = field(default_factory=list)
     report_holds: list[str] = field(default_factory=list)  # of the extras
     agreement: float | None = None  # with the report's truth, in percent
+    truth_read_as: str | None = None
 
 
 def provenance_of(bundle: Bundle, settings: Settings) -> Provenance:
@@ -191,7 +194,7 @@ class Work:
         truth = earlier.truth if keeps_extras else []
         remarks = []
         try:
-            truth = self._truth(job.truth, samples) if job.truth else truth
+            truth = self._truth(job.truth, summary, samples) if job.truth else truth
         except SprmError as error:
             if not job.replaces_report:
                 raise
@@ -214,15 +217,18 @@ class Work:
         )
         return case_page(job.title, provenance, summary, samples, lead, attached)
 
-    def _truth(self, track: Track, samples: Samples) -> list[Span]:
+    def _truth(self, track: Track, summary: Summary, samples: Samples) -> list[Span]:
         from sprmamba_runtime.scoring.agreement import spans_of
         from sprmamba_runtime.scoring.pairing import pair_results
-        from sprmamba_runtime.video.source import stated_fps
 
         job = self.job
         of_video = not holds_features(job.parts[0])
-        fps = stated_fps(job.parts[0]) if of_video and track.unit == "frames" else None
-        scored = pair_results(job.title, samples, track, self.settings.labels, fps)
+        recording = Recording("the video", math.floor(summary.duration_s + 0.5))
+        if of_video:
+            recording.videos = job.parts
+            recording.input_fps = self.settings.input_fps
+        scored, how = pair_results(job.title, samples, track, recording, self.settings.labels)
+        self._outcome.truth_read_as = how
         return spans_of(samples.labels, scored.truth)
 
     def _thumbnails(self, summary: Summary, samples: Samples) -> Thumbnails:

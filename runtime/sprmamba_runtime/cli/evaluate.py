@@ -15,6 +15,7 @@ from sprmamba_runtime._util.files import (
 from sprmamba_runtime.cli.console import new_app, run_app
 from sprmamba_runtime.cli.options import LabelOptions, grouped
 from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime.labels.settings import PredictionSettings, TimeUnit
 
 app = new_app()
 
@@ -30,8 +31,15 @@ def score(
     prediction_fps: Annotated[
         float | None, typer.Option(min=1e-3, help="As --label-fps, for the predictions.")
     ] = None,
+    prediction_columns: Annotated[
+        str | None,
+        typer.Option(metavar="ROLE=NAME,...", help="As --columns, for the predictions."),
+    ] = None,
+    prediction_time_unit: Annotated[
+        TimeUnit | None, typer.Option(help="As --time-unit, for the predictions.")
+    ] = None,
     videos: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Take each case's frame rate from its video.")
+        Path | None, typer.Option(metavar="DIR", help="Time each case's frames by its video.")
     ] = None,
     split: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Score exactly the cases listed here.")
@@ -53,6 +61,7 @@ def score(
     """Score predicted phases against the truth, a second at a time."""
     from sprmamba_runtime.cli.scores import origins, report
     from sprmamba_runtime.labels.cases import label_inputs
+    from sprmamba_runtime.scoring.aligning import needs_a_rate
     from sprmamba_runtime.scoring.pairing import read_pairs
     from sprmamba_runtime.scoring.summary import summarise
 
@@ -64,9 +73,14 @@ def score(
     check_not_an_input([json_file, ribbons], read)
     for path in filter(None, (json_file, ribbons)):
         check_writable(path, overwrite)
-    cases, phases = read_pairs(predictions, truth, options, prediction_fps, split, videos)
+    own = PredictionSettings(
+        label_fps=prediction_fps, columns=prediction_columns, time_unit=prediction_time_unit
+    )
+    cases, phases, read_as = read_pairs(predictions, truth, options, own, split, videos)
+    if relaxed and not cases[0].is_timed:
+        raise needs_a_rate("--relaxed")
     left_out = None if background is None else phases.index(background)
-    record = summarise(cases, phases.names, left_out, relaxed)
+    record = summarise(cases, phases.names, left_out, relaxed) | {"read_as": read_as}
     typer.echo(report(record))
     if json_file:
         with new_file(json_file, overwrite) as scratch:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, get_args, get_origin
 import typer
 from typer import Option
 
-from sprmamba_runtime.labels.settings import LabelSettings
+from sprmamba_runtime.labels.settings import ROLES, LabelSettings
 
 ModelOption = Annotated[
     Path | None,
@@ -61,5 +61,11 @@ _OPTIONS = {
         metavar="PHASE",
         help="The phase of time that no row covers, up to the end of the video; or `skip`.",
     ),
+    "columns": Option(
+        metavar="ROLE=NAME,...",
+        help=f"The truth's columns, by heading or number. Roles: {', '.join(ROLES)}.",
+    ),
+    "time_unit": Option(help="The unit of the truth's times, where its headings do not say."),
+    "tier": Option(metavar="NAME", help="The tier, attribute, column or sheet of the phases."),
 }
 LabelOptions = Annotated[LabelSettings, _OPTIONS]

@@ -106,6 +106,8 @@ def _run(batch: Batch, files: FileSettings) -> bool:
         for number, (job, outcome) in enumerate(batch.run(bar), 1):
             if files.cluster and outcome.summary:  # else they have been logged here
                 _say_all("warning", outcome.summary.warnings)
+            if outcome.truth_read_as:
+                say(f"Truth of {printable(job.key)}: {outcome.truth_read_as}")
             if is_archive:
                 say(f"[{number}/{to_do}] {printable(job.key)}: {batch.entry(job.key).status}")
                 continue

@@ -30,18 +30,8 @@ def _score_table(record: dict[str, Any]) -> str:
 
 
 def report(record: dict[str, Any]) -> str:
-    videos = "1 video" if len(record["videos"]) == 1 else f"{len(record['videos'])} videos"
-    notes = [
-        f"{videos}, {record['seconds']} seconds. Protocol: {record['protocol']}.",
-        *origins(record),
-    ]
-    if record["background"]:
-        notes.append(f"Edit and F1 leave out {record['background']}.")
-    if count := record["seconds_without_truth"]:
-        notes.append(f"{count} more seconds have no truth, and are not scored.")
-    if count := record["seconds_without_prediction"]:
-        notes.append(f"{count} seconds have no prediction, and count as wrong.")
-    parts = ["\n".join(notes), _score_table(record)]
+    unit = "rows" if record["seconds"] is None else "seconds"
+    parts = ["\n".join(_notes(record, unit)), _score_table(record)]
     if calibration := record["calibration"]:
         parts.append(
             f"Calibration: the predictions claim {calibration['mean_confidence']:.1f}% on average "
@@ -51,22 +41,51 @@ def report(record: dict[str, Any]) -> str:
     if relaxed := record.get("relaxed"):
         rows = [(name, *relaxed[name].values()) for name in _FRAME_SCORES]
         parts.append(table([(f"relaxed by {RELAXED_S} s, %", "mean", "sd"), *rows]))
-    switches = record["switches"]
-    transitions = record["transitions"]
-    parts.append(
-        f"Switches: {switches['predicted']}, where the truth has {switches['true']}; "
-        f"{switches['false_per_hour']:.1f} false ones an hour.\n"
-        f"Transitions: {transitions['found']} found, {transitions['missed']} missed."
-    )
-    if transitions["found"]:
-        parts[-1] += (
-            f" Median delay {transitions['median_delay_s']:+.1f} s, "
-            f"mean distance {transitions['mean_distance_s']:.1f} s."
-        )
+    parts.append(_changes(record["switches"], record["transitions"]))
+    columns = (unit, *_FRAME_SCORES[1:])
     phases = [
-        (f"{i:>2} {name}", *row.values()) for i, (name, row) in enumerate(record["phases"].items())
+        (f"{i:>2} {name}", *(row[column] for column in columns))
+        for i, (name, row) in enumerate(record["phases"].items())
     ]
-    parts.append(table([("pooled by phase", "seconds", *_FRAME_SCORES[1:]), *phases]))
+    parts.append(table([("pooled by phase", *columns), *phases]))
     counts = [(f"{i:>2}", *row) for i, row in enumerate(record["confusion"])]
     parts.append(table([("truth \\ predicted", *range(len(counts))), *counts]))
     return "\n\n".join(parts)
+
+
+def _notes(record: dict[str, Any], unit: str) -> list[str]:
+    videos = "1 video" if len(record["videos"]) == 1 else f"{len(record['videos'])} videos"
+    notes = [
+        f"{videos}, {record[unit]} {unit}. Protocol: {record['protocol']}.",
+        *(f"{side.capitalize()}: {how}" for side, how in record["read_as"].items()),
+        *origins(record),
+    ]
+    if unit == "rows":
+        notes.append(
+            "Neither side states a rate, so they are scored row by row, and what needs seconds is "
+            "left out. For that, pass --label-fps (1 for a row a second) or --videos."
+        )
+    if record["background"]:
+        notes.append(f"Edit and F1 leave out {record['background']}.")
+    if count := record[f"{unit}_without_truth"]:
+        notes.append(f"{count} more {unit} have no truth, and are not scored.")
+    if count := record[f"{unit}_without_prediction"]:
+        notes.append(f"{count} {unit} have no prediction, and count as wrong.")
+    return notes
+
+
+def _changes(switches: dict[str, Any], transitions: dict[str, Any]) -> str:
+    per_hour = switches["false_per_hour"]
+    false = (
+        f"{switches['false']} false" if per_hour is None else f"{per_hour:.1f} false ones an hour"
+    )
+    text = (
+        f"Switches: {switches['predicted']}, where the truth has {switches['true']}; {false}.\n"
+        f"Transitions: {transitions['found']} found, {transitions['missed']} missed."
+    )
+    if transitions["median_delay_s"] is not None:
+        text += (
+            f" Median delay {transitions['median_delay_s']:+.1f} s, "
+            f"mean distance {transitions['mean_distance_s']:.1f} s."
+        )
+    return text

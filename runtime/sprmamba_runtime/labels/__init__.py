@@ -1,5 +1,6 @@
 """The one reader of label files, for training, scoring and reports.
 
-`cases.read_cases` gives each case's `Track`, a `Phases` turns its words into a model's labels, and
-`clock.per_second` lays it on the case's clock. `truth.read_truth` does all three for one case.
+An adapter in `forms` reads each kind of file into a `table.LabelTable`, which gives a `Track` for
+each case. `cases.read_cases` does that for a file or a folder. `reading.lay` then finds the track's
+clock (`rates`), and gives the phase of each second, as an index into `Phases`.
 """

@@ -1,98 +1,70 @@
-"""Laying a track on a case's clock: which phase is on screen at each second."""
+"""A track's clock: where in its numbers each second falls."""
 
 import math
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.labels.phases import Phases
-from sprmamba_runtime.labels.settings import LabelSettings
-from sprmamba_runtime.labels.track import Track
+from sprmamba_runtime.labels.track import Numbers, Track
 
 Indices = NDArray[np.int64]  # into Phases.names, a second each; UNLABELLED where there is none
 
 UNLABELLED = -1
-TOLERANCE_S = 2
-LONGEST_S = 1_000_000
-_USUAL_RATES = (1, 2, 5, 10, 12.5, 15, 20, 23.976, 24, 25, 29.97, 30, 50, 59.94, 60)
 _SLACK = 1e-6  # of rounding in second * rate
 
 
-def possible_rates(
-    track: Track, given: float | None, video_fps: float | None = None, flag: str = "--label-fps"
-) -> list[float]:
-    """Units a second, the likeliest first. The case's length must then confirm one."""
-    if track.unit == "seconds":
-        return [1]
-    if given:
-        return [given]
-    own = [video_fps] if video_fps and track.unit == "frames" else []
-    if not own and not track.rates:
-        raise SprmError(
-            f"{track.source} does not say how many of its frames make a second; pass {flag} "
-            "(1 if its numbers are seconds)"
-        )
-    return [*track.rates, *own]
+@dataclass(frozen=True, eq=False)
+class Clock:
+    rate: float  # the track's units a second
+    # "unit" is for times, and "length" for a usual rate that the case's length must confirm.
+    origin: Literal["unit", "option", "file", "video", "length"]
+    frame_times: Numbers | None = None  # the video's own, which then replace the rate
+
+    def _first(self, track: Track) -> int:
+        is_seconds = track.unit == "ticks" and self.rate == 1
+        return 0 if is_seconds else track.first_frame
+
+    def time_s(self, track: Track, position: float) -> float:
+        position -= self._first(track)
+        if self.frame_times is None:
+            return position / self.rate
+        frame = int(np.clip(position, 0, len(self.frame_times) - 1))
+        return float(self.frame_times[frame]) + (position - frame) / self.rate
+
+    def length_s(self, track: Track) -> int:
+        """The number of samples that the track reaches."""
+        return math.ceil(self.time_s(track, track.extent) - _SLACK)
+
+    def positions(self, track: Track, seconds: int) -> Numbers:
+        """Of the frames that are on screen at each second."""
+        moments = np.arange(seconds, dtype=np.float64)
+        if self.frame_times is None:
+            return moments * self.rate + _SLACK + self._first(track)
+        frames = np.searchsorted(self.frame_times, moments + _SLACK, "right") - 1
+        return (frames + self._first(track)).astype(np.float64)
 
 
-def length_s(track: Track, rate: float) -> float:
-    """The number of samples that it covers. Infinite if it gives only starts."""
-    return float(np.ceil(track.ends[-1] / rate - _SLACK))
+def sampled(track: Track, runs: list[int], positions: Numbers) -> Indices:
+    run = np.searchsorted(track.starts, positions, "right") - 1
+    return np.where((run >= 0) & (positions < track.ends[run]), np.array(runs)[run], UNLABELLED)
 
 
-def fitting_rate(
-    track: Track, seconds: int, options: LabelSettings, video_fps: float | None = None
-) -> float | None:
-    rates = possible_rates(track, options.label_fps, video_fps)
-    if math.isinf(track.ends[-1]):
-        return rates[0] if track.starts[-1] / rates[0] < seconds + TOLERANCE_S else None
-    rate = min(rates, key=lambda rate: abs(length_s(track, rate) - seconds))
-    excess = length_s(track, rate) - seconds
-    may_stop = track.has_spans and options.gaps is not None
-    return rate if excess <= TOLERANCE_S and (may_stop or excess >= -TOLERANCE_S) else None
+def in_seconds(track: Track, fps: float | None) -> Track:
+    """A timecode keeps time with the video, except at NTSC's rates, where it runs slow."""
+    is_ntsc = fps is not None and math.isclose(fps * 1.001, round(fps), rel_tol=2e-4)
+    if fps is None or not is_ntsc:
+        return track
+    base = round(fps)
+    dropped = base // 15 if track.scale.drop_frame else 0  # in nine minutes of each ten
 
+    def converted(codes: Numbers) -> Numbers:
+        finite = np.where(np.isfinite(codes), codes, 0)
+        seconds, frames = np.divmod(np.round(1000 * finite), 1000)
+        minutes = seconds // 60
+        number = seconds * base + frames - dropped * (minutes - minutes // 10)
+        return np.where(np.isfinite(codes), number * 1.001 / base, np.inf)
 
-def per_second(
-    track: Track,
-    phases: Phases,
-    seconds: int,
-    other: str,
-    options: LabelSettings,
-    video_fps: float | None = None,
-) -> Indices:
-    """The track of a case that `other` (for the message) shows to have `seconds` samples."""
-    runs = phases.indices(track, options.first_id)
-    rate = fitting_rate(track, seconds, options, video_fps)
-    if rate is None:
-        first = possible_rates(track, options.label_fps, video_fps)[0]
-        raise mismatch(track, first, seconds, other)
-    indices = sampled(track, runs, rate, seconds)
-    if options.gap_phase:
-        indices[indices == UNLABELLED] = phases.index(options.gap_phase)
-    return indices
-
-
-def sampled(track: Track, runs: list[int], rate: float, seconds: int) -> Indices:
-    if seconds > LONGEST_S:
-        raise SprmError(f"{track.source} lasts {seconds} s; the limit is {LONGEST_S}")
-    moments = np.arange(seconds) * rate + _SLACK
-    run = np.searchsorted(track.starts, moments, "right") - 1
-    return np.where((run >= 0) & (moments < track.ends[run]), np.array(runs)[run], UNLABELLED)
-
-
-def mismatch(
-    track: Track, rate: float, seconds: int, other: str, flag: str = "--label-fps"
-) -> SprmError:
-    open_ended = math.isinf(track.ends[-1])
-    extent = float(track.starts[-1] if open_ended else track.ends[-1])
-    at = "" if track.unit == "seconds" else f" ({extent:.0f} frames at {rate:.5g} a second)"
-    said = f"{track.source} lasts {math.ceil(extent / rate)} s{at}, but {other} lasts {seconds} s"
-    likely = min(_USUAL_RATES, key=lambda rate: abs(extent / rate - seconds))
-    if track.unit != "seconds" and abs(extent / likely - seconds) <= TOLERANCE_S + 1:
-        return SprmError(f"{said}; the likely rate is {likely:.5g}: pass {flag} {likely:.5g}")
-    if track.has_spans and extent / rate < seconds:
-        return SprmError(f"{said}; if the rest has no label, pass --gaps skip or --gaps PHASE")
-    if track.unit != "seconds":
-        said += f"; they would agree at {extent / seconds:.4g} frames a second ({flag})"
-    return SprmError(f"{said}. Are they the same case, and is each whole?")
+    scale = replace(track.scale, unit="seconds", name=f"{track.scale.name} at {fps:.5g} a second")
+    return replace(track, starts=converted(track.starts), ends=converted(track.ends), scale=scale)

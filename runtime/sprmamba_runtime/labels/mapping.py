@@ -8,6 +8,7 @@ from sprmamba_runtime._util.text import read_lines
 from sprmamba_runtime.errors import SprmError, fault
 
 _ROW = re.compile(r'"?(\d{1,9})"?(?: *([,;|\t]) *|[ \xa0]+)(.+)')
+_NO_PHASE = re.compile(r"-1\b")  # which PitVis lists under three names
 
 
 def read_ids(path: Path) -> dict[int, str]:
@@ -15,6 +16,8 @@ def read_ids(path: Path) -> dict[int, str]:
     names: dict[int, str] = {}
     for number, line in zip(*read_lines(path, 1), strict=True):
         line = line.strip().strip(",;").strip()
+        if _NO_PHASE.match(line):
+            continue
         if row := _ROW.fullmatch(line):
             if int(row[1]) in names:
                 raise fault(path, number, f"the id {row[1]} is there twice")

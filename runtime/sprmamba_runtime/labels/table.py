@@ -1,154 +1,257 @@
-"""Finding the header, the rows and the meaning of each column in a table of labels."""
+"""The one model of a label table, which every form is read into, and its tracks."""
 
-import re
-from collections import Counter
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sprmamba_runtime.errors import SprmError, fault
+from sprmamba_runtime.errors import SprmError, fault, listed
+from sprmamba_runtime.labels.headings import read_heading
+from sprmamba_runtime.labels.settings import LabelSettings, PredictionSettings
 from sprmamba_runtime.labels.text import plain
-from sprmamba_runtime.labels.track import Numbers
+from sprmamba_runtime.labels.track import TICKS, Numbers, Scale, Track
 
-_NUMBER = re.compile(r"[-+]?\d[\d:.,]*(?:[eE][-+]?\d+)?")
-_CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d(?:\.\d+)?)")
-_UNITS = r"(?:time|times|frames?|frameno|sec|secs|seconds?|s|ms|min|minutes?|h*m+s+)*"
-# Of headers, by preference where a table has several that fit.
-_ROLES = {
-    "case": ["videoid|caseid|video|case|videoname|videofile|file|filename"],
-    "end": [f"(?:end|stop|finish|to|last){_UNITS}", f"{_UNITS}(?:end|stop)"],
-    "start": [
-        f"(?:start|begin|from|first|onset){_UNITS}",
-        f"{_UNITS}(?:start|begin)",
-        "times|timestamp|timesec|timems|time|sec|secs|seconds?",
-        "frames?|frameno|framenumber|frameid|frameindex|frameidx",
-    ],
-    "word": [
-        "phase|phasename|label|labels|phases",
-        "name|comment|class|action|step|activity|prediction|predicted|truth|groundtruth",
-        "phaseid|labelid|classid|id",
-    ],
-}
+TIER_JOIN = " / "  # between the parts of a tier's name; --tier may give just one of them
+_BY_ROW = ("words", "starts", "ends", "lines", "cases", "tiers", "confidence")
+_Rows = NDArray[np.intp]
 
 
-def heading(cell: str) -> str:
-    return re.sub(r"\W", "", plain(cell))
+@dataclass(frozen=True, eq=False)
+class LabelTable:
+    """Columns by role, with a value for each row, and what the form says about them."""
+
+    source: str
+    form: str
+    scale: Scale
+    words: Sequence[str]  # an empty one marks time without a label
+    starts: Numbers
+    ends: Numbers | None = None  # without them, a row is a sample or a change of phase
+    lines: Sequence[int] | None = None
+    cases: Sequence[str] | None = None
+    tiers: Sequence[str] | None = None
+    confidence: Numbers | None = None
+    ends_included: bool | None = None  # None leaves it to the rows to show
+    first_frame: int | None = None  # likewise
+    stated_end: float | None = None
+    step: float | None = None  # between rows, where samples may be missing
+    usual_rates: tuple[float, ...] = ()
+    says_start: bool = True  # whether the form or a heading says that the times are starts
+    tiers_may_join: bool = False  # they are groups of phases, unless they overlap
+    untimed_tiers: frozenset[str] = frozenset()  # some of whose rows have no times
+    applied: frozenset[str] = frozenset()
+
+    def take(self, rows: Sequence[int] | _Rows) -> "LabelTable":
+        taken: dict[str, Any] = {}
+        for name in _BY_ROW:
+            column = getattr(self, name)
+            if isinstance(column, np.ndarray):
+                taken[name] = column[rows]
+            elif column is not None:
+                taken[name] = [column[row] for row in rows]
+        return replace(self, **taken)
+
+    def line(self, row: int) -> int:
+        return self.lines[row] if self.lines else 0
+
+    def fault(self, row: int, cause: str) -> SprmError:
+        return fault(self.source, self.line(row), cause)
 
 
-def role_of(cell: str) -> str | None:
-    name = heading(cell)
-    return next((r for r, forms in _ROLES.items() if re.fullmatch("|".join(forms), name)), None)
+def tracks_of(table: LabelTable, options: LabelSettings) -> dict[str, Track]:
+    """By the name of each case, or under "" if the table names none."""
+    if not any(table.words):
+        raise SprmError(f"{table.source} holds no label")
+    by_case = {"": table} if table.cases is None else _grouped(table, table.cases)
+    tracks = {}
+    for case, own in by_case.items():
+        if len(by_case) > 1:
+            own = replace(own, source=f"{own.source} ({case})")
+        own = of_tier(own, options)
+        if any(own.words):
+            tracks[case] = _points(own) if own.ends is None else _spans(own)
+    return tracks
 
 
-@dataclass(frozen=True)
-class Table:
-    path: Path
-    header: list[str]  # empty if there is none
-    lines: list[int]
-    columns: list[list[str]]
-    roles: dict[str, int]  # "start" and "word", and maybe "end" and "case"
-
-    def cells(self, role: str) -> list[str]:
-        return self.columns[self.roles[role]]
-
-    def title(self, role: str) -> str:
-        return heading(self.header[self.roles[role]]) if self.header else ""
-
-    def numbers(self, role: str) -> Numbers:
-        """h:mm:ss and m:ss come out as seconds."""
-        try:
-            values = np.array(self.cells(role), np.float64)
-        except ValueError:
-            values = np.array([self._number(*row) for row in enumerate(self.cells(role))])
-        for row in np.flatnonzero(~((values >= 0) & (values < 1e12)))[:1]:
-            raise self._not_a_time(row, self.cells(role)[row])
-        return values
-
-    def _number(self, row: int, cell: str) -> float:
-        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
-            raise fault(
-                self.path,
-                self.lines[row],
-                f"the comma in {cell!r} may mark thousands or decimals; write it without",
-            )
-        if clock := _CLOCK.fullmatch(cell := cell.replace(",", ".")):
-            return 3600 * int(clock[1] or 0) + 60 * int(clock[2]) + float(clock[3])
-        try:
-            return float(cell)
-        except ValueError:
-            raise self._not_a_time(row, cell) from None
-
-    def _not_a_time(self, row: int, cell: str) -> SprmError:
-        cause = f"{cell[:40]!r} is not a frame number, seconds or h:mm:ss"
-        return fault(self.path, self.lines[row], cause)
+def _grouped(table: LabelTable, names: Sequence[str]) -> dict[str, LabelTable]:
+    rows: dict[str, list[int]] = {}
+    for row, name in enumerate(names):
+        rows.setdefault(name, []).append(row)
+    if len(rows) == 1:
+        return dict.fromkeys(rows, table)
+    return {name: table.take(own) for name, own in rows.items()}
 
 
-def _numeric(row: list[str]) -> frozenset[int]:
-    return frozenset(i for i, cell in enumerate(row) if _NUMBER.fullmatch(cell.strip()))
+def of_tier(table: LabelTable, options: LabelSettings) -> LabelTable:
+    """The rows of the tier that --tier names, or else of the one that holds the phases."""
+    if table.tiers is None or not any(table.tiers):
+        return table
+    names = list(dict.fromkeys(table.tiers))
+    chosen = named_tiers(names, options)
+    if chosen:
+        table = replace(table, applied=table.applied | {"tier"})
+    elif options.tier and not isinstance(options, PredictionSettings):
+        raise SprmError(f"{table.source} has no tier {options.tier!r}; it has {listed(names)}")
+    else:
+        chosen = names if len(names) == 1 else phase_tiers(names)
+    if not chosen and table.tiers_may_join:
+        return table
+    if not chosen:
+        raise SprmError(f"{table.source} has the tiers {listed(names)}; choose one with --tier")
+    if table.untimed_tiers.intersection(chosen):
+        raise SprmError(f"{table.source}: not all of the tier {listed(chosen)} has times")
+    if len(chosen) == len(names):
+        return replace(table, tiers=None)
+    rows = [row for row, tier in enumerate(table.tiers or ()) if tier in chosen]
+    return replace(table.take(rows), tiers=None, form=f"{table.form}, tier {listed(chosen)}")
 
 
-def find_table(path: Path, lines: list[int], rows: list[list[str]]) -> Table | None:
-    """None if the rows hold no times: a word a line."""
-    sample = rows[:: max(1, len(rows) // 200)]
-    shapes = Counter(_numeric(row) for row in sample if sum(bool(c.strip()) for c in row) > 1)
-    numeric = next((shape for shape, _ in shapes.most_common() if shape), None)
-    if numeric is None or 2 * shapes.total() < len(sample):
-        return None
-    first = next(i for i, row in enumerate(rows) if _numeric(row) >= numeric)
-    above = [[cell.strip() for cell in row] for row in rows[:first]]
-    header = max(reversed(above), key=lambda row: len({*map(role_of, row)} - {None}), default=[])
-    header = header if any(map(role_of, header)) else []
-    again = rows[above.index(header)] if header else None  # as in files joined end to end
-    body = [i for i in range(first, len(rows)) if rows[i] != again]
-    data, numbers = [rows[i] for i in body], [lines[i] for i in body]
-    width = max(len(header), *map(len, data))
-    if width > 2048:
-        raise SprmError(f"{path} has {width} columns; a label file has a row per frame or phase")
-    columns = [[row[i].strip() if i < len(row) else "" for row in data] for i in range(width)]
-    header += [""] * (width - len(header)) if header else []
-    roles = _by_header(path, header) or _by_position(path, columns, numeric)
-    table = Table(path, header, numbers, columns, roles)
-    if header and (stray := [i for i in range(max(roles.values()), width) if not header[i]]):
-        for i in set(stray) - set(roles.values()):
-            for row in (row for row, cell in enumerate(columns[i]) if cell):
-                cause = f"{columns[i][row][:40]!r} is under no heading; quote a name with a comma"
-                raise fault(path, numbers[row], cause)
-    words, under_header = set(table.cells("word")), False
-    for line, cells in zip(lines, above, strict=False):
-        word = "".join(cells[roles["word"] :][:1]) if len(cells) > 1 else ""
-        under_header = under_header or cells is header
-        if (
-            word
-            and cells is not header
-            and (under_header or word in words or (not header and _numeric(cells)))
-        ):
-            raise fault(path, line, "this row has a phase, but not the numbers that others have")
-    return table
+def named_tiers(names: Sequence[str], options: LabelSettings) -> list[str]:
+    """Those that --tier means."""
+    if not options.tier:
+        return []
+    if options.tier in names:
+        return [options.tier]
+    wanted = plain(options.tier)
+    return [name for name in names if wanted in map(plain, [name, *name.split(TIER_JOIN)])]
 
 
-def _by_header(path: Path, header: list[str]) -> dict[str, int] | None:
-    names, roles = [heading(cell) for cell in header], {}
-    for role, forms in _ROLES.items():
-        fits = ([i for i, name in enumerate(names) if re.fullmatch(form, name)] for form in forms)
-        if found := next(filter(None, fits), None):
-            if len({names[i] for i in found}) < len(found):
-                raise SprmError(f"{path} has two columns called {header[found[0]]!r}; keep one")
-            # Where there are both, seconds need no frame rate.
-            roles[role] = min(found, key=lambda i: "frame" in names[i])
-    if {"start", "end"} <= roles.keys() and sum(map(bool, names)) == 2:
-        raise SprmError(f"{path} has times, but no column for the phase")
-    return roles if "start" in roles and "word" in roles else None
+def phase_tiers(names: Sequence[str]) -> list[str]:
+    """The tier that is named for phases, if there is just one."""
+    found = [name for name in names if read_heading(name).role == "phase"]
+    return found if len(found) == 1 else []
 
 
-def _by_position(path: Path, columns: list[list[str]], numeric: frozenset[int]) -> dict[str, int]:
-    used = [i for i, column in enumerate(columns) if any(column)]
-    texts = [i for i in used if i not in numeric]
-    if len(used) not in (2, 3) or len(texts) > 1:
-        raise SprmError(
-            f"{path} has {len(used)} columns, and it is not clear which is which; add a header "
-            "that names them, such as `start,end,phase` or `frame,phase`"
+def _track(table: LabelTable, ends: Numbers, join: bool = False) -> Track:
+    """Rows without a label are left out. With `join`, neighbours of one phase become one run."""
+    words = np.array(table.words, object)
+    first = last = np.arange(len(words))
+    if join:
+        changes = (words[1:] != words[:-1]) | (table.starts[1:] != ends[:-1])
+        first = np.flatnonzero(np.r_[True, changes])
+        last = np.r_[first[1:], len(words)] - 1
+    labelled = words[first] != ""
+    first = first[labelled]
+    stated_end = table.stated_end
+    if stated_end is None and not words[-1] and np.isfinite(ends[-1]):
+        stated_end = float(ends[-1])
+    first_frame = table.first_frame
+    if first_frame is None:
+        first_frame = int(not table.scale.is_time and table.starts[0] == 1)
+    return Track(
+        table.source,
+        table.form,
+        table.starts[first],
+        ends[last[labelled]],
+        words[first].tolist(),
+        [table.line(row) for row in first.tolist()],
+        table.scale,
+        usual_rates=table.usual_rates or ((1,) if table.scale == TICKS else ()),
+        stated_end=stated_end,
+        first_frame=first_frame,
+        confidence=None if table.confidence is None else (table.starts, table.confidence),
+        applied=table.applied,
+    )
+
+
+def _points(table: LabelTable) -> Track:
+    """A time a row: there is a row for each sample, or for each change of phase."""
+    starts = table.starts
+    steps = np.diff(starts)
+    if (steps <= 0).any():
+        row = int(np.argmax(steps <= 0)) + 1
+        raise table.fault(
+            row,
+            f"its time is not after that of line {table.line(row - 1)}; put the rows in order, "
+            "or if they are of several cases, name that column with --columns case=NAME",
         )
-    word = texts[0] if texts else used[-1]
-    used.remove(word)
-    return {"word": word, **dict(zip(("start", "end"), used, strict=False))}
+    if table.step:
+        return replace(_track(table, starts + table.step, join=True), step=table.step)
+    step = float(np.median(steps)) if len(steps) else 1.0
+    only_changes = all(map(str.__ne__, table.words, table.words[1:]))
+    if table.scale.is_time and step < 1 and steps.max() <= 1:  # a row a frame, at any rate
+        return _samples(table, step)
+    allowed = step / 4 if table.scale.is_time else min(1, step / 2) + (step > 2) / 2
+    uneven = np.abs(steps - step) > allowed
+    mostly_uneven = 2 * uneven.sum() >= len(steps)
+    if not len(steps) or table.stated_end or (step > 1 and (only_changes or mostly_uneven)):
+        track = _track(table, np.r_[starts[1:], table.stated_end or np.inf])
+        return replace(track, unsure_starts=not table.says_start and starts[0] > track.first_frame)
+    if uneven.any():
+        row = int(np.argmax(uneven)) + 1
+        raise table.fault(
+            row,
+            f"it jumps from {starts[row - 1]:g} to {starts[row]:g}, where other rows are "
+            f"{step:g} apart; add the missing rows, or use start and end columns",
+        )
+    return _samples(table, step)
+
+
+def _samples(table: LabelTable, step: float) -> Track:
+    from_one = False
+    if not table.scale.is_time:
+        from_one = table.first_frame != 0 and table.starts[0] == 1
+        a_row_a_second = float(np.diff(table.starts).mean())
+        rates = [a_row_a_second, *([] if from_one or step > 1 else table.usual_rates)]
+        if not table.scale.stated:
+            rates.append(1)
+        table = replace(
+            table,
+            scale=replace(table.scale, unit="frames"),
+            starts=table.starts - from_one,
+            first_frame=0,
+            usual_rates=tuple(dict.fromkeys(rates)),
+        )
+    ends = np.r_[table.starts[1:], table.starts[-1] + step]
+    return replace(_track(table, ends, join=True), step=step, from_one=bool(from_one))
+
+
+def _spans(table: LabelTable) -> Track:
+    """Rows in any order."""
+    assert table.ends is not None
+    order = np.lexsort((table.ends, table.starts))
+    ends = table.ends[order]
+    table = table.take(order)
+    starts = table.starts
+    if (ends < starts).any():
+        row = int(np.argmax(ends < starts))
+        raise table.fault(
+            row,
+            f"it ends at {ends[row]:g}, before it starts; if that is a duration, say so with "
+            "--columns",
+        )
+    _check_overlaps(table, ends)
+    ends = np.maximum.accumulate(ends)  # which joins rows of one phase that overlap
+    if _ends_are_included(table, ends):
+        ends = np.round(ends + table.scale.tick, 6)
+    return _track(table, np.minimum(ends, np.r_[starts[1:], np.inf]))
+
+
+def _ends_are_included(table: LabelTable, ends: Numbers) -> bool:
+    """They are if rows go as 0-9, 10-19, and never as 0-10, 10-20."""
+    if table.ends_included is not None:
+        return table.ends_included
+    ticks = np.round(ends / table.scale.tick, 6)
+    between = np.round(table.starts[1:] / table.scale.tick, 6) - ticks[:-1]
+    return not (ticks % 1).any() and 1 in between and 0 not in between
+
+
+def _check_overlaps(table: LabelTable, ends: Numbers) -> None:
+    """Two phases may share only a moment between two samples, as rounding leaves."""
+    reached = np.maximum.accumulate(ends)
+    reached_by = np.maximum.accumulate(np.where(ends == reached, np.arange(len(ends)), 0))
+    for row in (np.flatnonzero(table.starts[1:] < reached[:-1]) + 1).tolist():
+        other = int(reached_by[row - 1])
+        start = table.starts[row]
+        is_slight = table.scale.is_time and ends[other] <= min(np.ceil(start), ends[row])
+        if is_slight or table.words[row] == table.words[other]:
+            continue
+        where = f" on line {table.line(other)}" if table.line(other) else ""
+        tiers = list(dict.fromkeys(table.tiers or ()))
+        remedy = f", so choose one of {listed(tiers)} with --tier" if len(tiers) > 1 else ""
+        raise table.fault(
+            row,
+            f"{table.words[row]!r} starts at {start:g}, before {table.words[other]!r}{where} ends "
+            f"at {ends[other]:g}; phases cannot overlap{remedy}",
+        )

@@ -6,21 +6,29 @@ import unicodedata
 from pathlib import Path
 
 from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime.labels.headings import read_heading
 
-_SAMPLE = 200  # lines that decide the separator
-_LEADING_NUMBERS = re.compile(r"(\d[\d:.,]*)\s+(?:(\d[\d:.,]*)\s+)?(\S.*)")
+SAMPLE = 200  # the lines or cells that decide a separator, a header or a column's kind
+_SEPARATORS = "\t;|,"
+_TIME = r"\d[\d:.,]*"
+_LEADING_TIMES = re.compile(
+    rf"({_TIME})(?:(?:\s*(?:-+>?|\u2013)\s*|\s+)({_TIME}))?\s+(?:[-\u2013]\s+)?(\S.*)"
+)
+
+
+def spread(count: int) -> slice:
+    """A sample from all over a list."""
+    return slice(None, None, max(1, count // SAMPLE))
 
 
 def split_cells(lines: list[str], path: Path) -> list[list[str]]:
     """A row per line, split by the separator that most lines have. Cells are not yet trimmed."""
-    sample = lines[:: max(1, len(lines) // _SAMPLE)]
-    for separator in "\t;|,":
-        if 2 * sum(separator in line for line in sample) >= len(sample):
-            break
-    else:
-        if 2 * sum(bool(_LEADING_NUMBERS.fullmatch(line.strip())) for line in sample) > len(sample):
-            return [_split_at_spaces(line.strip()) for line in lines]
-        separator = "\x1f"  # one column
+    sample = lines[spread(len(lines))]
+    common = [s for s in _SEPARATORS if 2 * sum(s in line for line in sample) >= len(sample)]
+    if not common and 2 * sum(bool(_leading_times(line)) for line in sample) > len(sample):
+        return [_leading_times(line) or line.split() for line in lines]
+    # Cells may hold other separators, but headings hardly do.
+    separator = max(common, key=lambda s: _most_headings(lines, s), default="\x1f")
     try:
         rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t"))
     except csv.Error as error:
@@ -31,11 +39,25 @@ def split_cells(lines: list[str], path: Path) -> list[list[str]]:
     return rows
 
 
-def _split_at_spaces(line: str) -> list[str]:
-    row = _LEADING_NUMBERS.fullmatch(line)
-    return [cell for cell in row.groups() if cell] if row else line.split()
+def _most_headings(lines: list[str], separator: str) -> int:
+    counts = [
+        sum(read_heading(cell).role is not None for cell in line.split(separator, SAMPLE))
+        for line in lines[:50]
+        if not re.search(r"(?:^|[\t;|,])\s*\d", line)
+    ]
+    return max((count for count in counts if count > 1), default=0)
+
+
+def _leading_times(line: str) -> list[str]:
+    row = _LEADING_TIMES.fullmatch(line.strip())
+    return [cell for cell in row.groups() if cell] if row else []
 
 
 def plain(word: str) -> str:
     """A header or a name without the differences that do not matter."""
     return re.sub(r"[\s_\u200b]+", "", unicodedata.normalize("NFKC", word)).casefold()
+
+
+def file_name(address: str) -> str:
+    """Of a path or a URL, from any system."""
+    return re.split(r"[/\\]", address)[-1]

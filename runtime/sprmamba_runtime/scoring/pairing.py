@@ -1,66 +1,117 @@
-"""Reading predictions and truth, and putting each case's on one clock."""
+"""Reading predictions and truth, and matching their cases."""
 
 import logging
-import math
+from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
+from typing import NamedTuple
 
 from sprmamba_runtime._util.files import has_video_suffix
 from sprmamba_runtime._util.folders import visible
 from sprmamba_runtime.errors import SprmError, listed
-from sprmamba_runtime.labels.cases import by_case, read_cases, read_split
-from sprmamba_runtime.labels.clock import (
-    UNLABELLED,
-    Indices,
-    fitting_rate,
-    length_s,
-    mismatch,
-    per_second,
-    possible_rates,
-    sampled,
+from sprmamba_runtime.labels.cases import (
+    Cases,
+    by_case,
+    check_applied,
+    label_key,
+    read_split,
+    read_tracks,
 )
-from sprmamba_runtime.labels.forms import result_track
+from sprmamba_runtime.labels.clock import UNLABELLED
+from sprmamba_runtime.labels.forms.text_files import result_track
 from sprmamba_runtime.labels.mapping import mapping_beside, read_ids
 from sprmamba_runtime.labels.phases import Phases
-from sprmamba_runtime.labels.settings import LabelSettings
+from sprmamba_runtime.labels.reading import Reading, how_read, lay
+from sprmamba_runtime.labels.recording import Recording
+from sprmamba_runtime.labels.settings import LabelSettings, PredictionSettings
 from sprmamba_runtime.labels.track import Track
 from sprmamba_runtime.labels.truth import read_truth
 from sprmamba_runtime.results.rows import Samples
+from sprmamba_runtime.scoring.aligning import Side, align, needs_a_rate
 from sprmamba_runtime.scoring.summary import ScoredCase
 
 _log = logging.getLogger(__name__)
+
+
+class Pairs(NamedTuple):
+    cases: list[ScoredCase]
+    phases: Phases
+    read_as: dict[str, str]  # a line for the predictions, and one for the truth
 
 
 def read_pairs(
     predictions: Path,
     truth: Path,
     options: LabelSettings,
-    prediction_fps: float | None = None,
+    prediction_options: PredictionSettings | None = None,
     split: Path | None = None,
     videos: Path | None = None,
-) -> tuple[list[ScoredCase], Phases]:
-    said, true = read_cases(predictions), read_cases(truth)
+) -> Pairs:
+    own = prediction_options or PredictionSettings()
+    said, true = _read_both(predictions, truth, options, own)
+    truth_keys = _matched(said, true, predictions, truth, split)
+    said_tracks = [said[key][1] for key in truth_keys]
+    true_tracks = [true[key][1] for key in truth_keys.values()]
+    mapping = options.labels or mapping_beside(truth)
+    phases = Phases(read_ids(mapping) if mapping else None, said_tracks + true_tracks, options)
+    if not mapping:
+        _check_comparable(said_tracks, true_tracks, phases)
+    files = _videos(videos, truth_keys) if videos else {}
+    cases = []
+    readings = []
+    for key, said_track, true_track in zip(truth_keys, said_tracks, true_tracks, strict=True):
+        both = align(Side(said_track, own), Side(true_track, options), phases, files.get(key))
+        case = _scored(said[key][0], said_track, true_track, both.said, both.true)
+        cases.append(case._replace(is_timed=both.is_timed))
+        readings.append(both)
+    if len({case.is_timed for case in cases}) > 1:
+        untimed = listed([case.name for case in cases if not case.is_timed])
+        raise needs_a_rate(f"scoring {untimed} along with cases in seconds")
+    read_as = {
+        "predictions": how_read([both.said for both in readings]),
+        "truth": how_read([both.true for both in readings]),
+    }
+    return Pairs(cases, phases, read_as)
+
+
+def _read_both(
+    predictions: Path, truth: Path, options: LabelSettings, own: PredictionSettings
+) -> tuple[Cases, Cases]:
+    """--columns and --tier are the truth's, and serve any predictions that have them too."""
+    true = read_tracks(truth, options)
+    inherited = replace(own, tier=options.tier)
+    if not own.columns:
+        is_used = any("columns" in track.applied for _, track in true.values())
+        inherited = replace(inherited, columns=options.columns, columns_are_the_truths=is_used)
+    said = read_tracks(predictions, inherited, true)
     if len(said) == len(true) == 1 and predictions.is_file() and truth.is_file():
         said = dict(zip(true, said.values(), strict=True))
-    keys = read_split(split, true) if split else list(said)
-    if missing := [true[key][0] for key in keys if key not in said]:
-        raise SprmError(f"{predictions} has no prediction for {listed(missing)}")
-    if missing := [said[key][0] for key in keys if key not in true]:
-        raise SprmError(f"{truth} has no truth for {listed(missing)}; cases are matched by name")
-    if len(keys) < len(true) and not split:
-        _log.info("Scoring %d of the %d cases in %s.", len(keys), len(true), truth)
-    mapping = options.labels or mapping_beside(truth)
-    tracks = [side[key][1] for side in (said, true) for key in keys]
-    phases = Phases(read_ids(mapping) if mapping else None, tracks, options)
-    if not mapping:
-        _check_comparable(tracks[: len(keys)], tracks[len(keys) :], phases)
-    rates = _video_rates(videos, keys) if videos else {}
-    cases = [
-        _pair(*said[key], true[key][1], phases, options, prediction_fps, rates.get(key))
-        for key in keys
-    ]
-    return cases, phases
+    elif any(label_key(key, true) not in true for key in said):
+        true = read_tracks(truth, options, said)
+    said_tracks = [track for _, track in said.values()]
+    check_applied(own, said_tracks, predictions)
+    check_applied(options, [track for _, track in true.values()] + said_tracks, truth)
+    return said, true
+
+
+def _matched(
+    said: Cases, true: Cases, predictions: Path, truth: Path, split: Path | None
+) -> dict[str, str]:
+    """The key of the truth of each prediction that is to be scored."""
+    keys = {key: label_key(key, true) for key in said}
+    if split:
+        order = {key: i for i, key in enumerate(read_split(split, true))}
+        if missing := [true[key][0] for key in order if key not in keys.values()]:
+            raise SprmError(f"{predictions} has no prediction for {listed(missing)}")
+        listed_keys = sorted((k for k in keys if keys[k] in order), key=lambda k: order[keys[k]])
+        return {key: keys[key] for key in listed_keys}
+    if missing := [said[key][0] for key in keys if keys[key] not in true]:
+        raise SprmError(
+            f"{truth} has no truth for {listed(missing)}; cases are matched by name, and it has "
+            f"{listed([name for name, _ in true.values()])}"
+        )
+    if (count := len(set(keys.values()))) < len(true):
+        _log.info("Scoring %d of the %d cases in %s.", count, len(true), truth)
+    return keys
 
 
 def _check_comparable(said: list[Track], true: list[Track], phases: Phases) -> None:
@@ -84,61 +135,32 @@ def _check_comparable(said: list[Track], true: list[Track], phases: Phases) -> N
         raise SprmError("one side may count ids from 1; pass --labels and --first-id")
 
 
-def _video_rates(folder: Path, keys: list[str]) -> dict[str, float | None]:
-    from sprmamba_runtime.video.source import stated_fps
-
-    files = [file for file in visible(folder) if has_video_suffix(file)]
-    found = by_case(((file.stem, file) for file in files), folder)
-    if missing := [key for key in keys if key not in found]:
+def _videos(folder: Path, truth_keys: dict[str, str]) -> dict[str, Path]:
+    files = [file for file in visible(folder) if has_video_suffix(file) and file.is_file()]
+    found = {key: file for key, (_, file) in by_case(((f.stem, f) for f in files), folder).items()}
+    for key, file in list(found.items()):  # either camera has a trial's clock
+        found.setdefault(label_key(key, ()), file)
+    if missing := [key for key, own in truth_keys.items() if not {key, own} & found.keys()]:
         raise SprmError(f"{folder} has no video for {listed(missing)}")
-    return {key: stated_fps(found[key][1]) for key in keys}
-
-
-def _pair(
-    name: str,
-    said: Track,
-    true: Track,
-    phases: Phases,
-    options: LabelSettings,
-    prediction_fps: float | None,
-    video_fps: float | None,
-) -> ScoredCase:
-    if math.isinf(said.ends[-1]):
-        raise SprmError(f"{said.source} gives only starts, so the case's length is unknown")
-    rates = possible_rates(said, prediction_fps, video_fps, "--prediction-fps")
-    fitting = [r for r in rates if fitting_rate(true, int(length_s(said, r)), options, video_fps)]
-    rate = (fitting or rates)[0]
-    seconds = int(length_s(said, rate))
-    true_s = length_s(true, possible_rates(true, options.label_fps, video_fps)[0])
-    if not fitting and said.unit != "seconds" and 1.5 * true_s < seconds:
-        raise mismatch(said, rate, int(true_s), true.source, "--prediction-fps")
-    is_cut = said.note and said.note.cut_short
-    other = f"{said.source}, whose video was cut short," if is_cut else said.source
-    truth = per_second(true, phases, seconds, other, options, video_fps)
-    return _scored(name, said, true, truth, sampled(said, phases.indices(said), rate, seconds))
+    return {key: found.get(key) or found[own] for key, own in truth_keys.items()}
 
 
 def pair_results(
-    name: str, samples: Samples, true: Track, options: LabelSettings, video_fps: float | None
-) -> ScoredCase:
-    """A case's results and its truth, both as indices into the model's labels."""
-    said = result_track(name, samples)
-    seconds = int(length_s(said, 1))
-    index = {label: i for i, label in enumerate(samples.labels)}
-    labels = read_truth(true, seconds, samples.labels, options, video_fps)
-    truth = np.array([UNLABELLED if label is None else index[label] for label in labels])
-    runs = Phases(dict(enumerate(samples.labels)), [], LabelSettings()).indices(said)
-    return _scored(name, said, true, truth, sampled(said, runs, 1, seconds))
+    name: str, samples: Samples, true: Track, recording: Recording, options: LabelSettings
+) -> tuple[ScoredCase, str]:
+    """A case's results and its truth as indices into the model's labels, and how that was read."""
+    said = result_track(name, samples, recording.seconds)
+    phases = Phases(dict(enumerate(samples.labels)), [], LabelSettings())
+    predicted = lay(said, phases, recording, PredictionSettings())
+    truth = read_truth(true, recording, samples.labels, options)
+    return _scored(name, said, true, predicted, truth), how_read([truth])
 
 
-def _scored(name: str, said: Track, true: Track, truth: Indices, predicted: Indices) -> ScoredCase:
-    if (truth == UNLABELLED).all():
+def _scored(name: str, said: Track, true: Track, predicted: Reading, truth: Reading) -> ScoredCase:
+    if (truth.indices == UNLABELLED).all():
         raise SprmError(f"{true.source} labels no second of {said.source}")
     unknown = "No note says which model, mode or sampling." if said.vocabulary else None
     made_by = str(said.note) if said.note else unknown
-    confidence = None
-    if said.confidence:
-        starts, values = said.confidence
-        rows = np.searchsorted(starts, np.arange(len(truth)), "right") - 1
-        confidence = np.where(predicted == UNLABELLED, np.nan, values[rows])
-    return ScoredCase(name, truth, predicted, made_by, said.note, confidence)
+    return ScoredCase(
+        name, truth.indices, predicted.indices, made_by, said.note, predicted.confidence
+    )

@@ -26,6 +26,7 @@ class ScoredCase(NamedTuple):
     made_by: str | None = None  # if the predictions are results of ours
     note: Note | None = None
     confidence: NDArray[np.floating] | None = None  # the predicted phase's probability, or NaN
+    is_timed: bool = True  # else its samples are rows, at no known rate
 
     def labelled(self) -> tuple[Indices, Indices]:
         """Both, without the seconds that have no truth."""
@@ -87,7 +88,19 @@ def summarise(
         "made_by": _made_by(cases),
         **({"relaxed": _over_videos(lenient)} if relax else {}),
     }
+    if not all(case.is_timed for case in cases):
+        _count_in_rows(record)
     return _without_nan(record)
+
+
+def _count_in_rows(record: dict[str, Any]) -> None:
+    """What needs a rate becomes None."""
+    for counts in (record, *record["phases"].values()):
+        for key in [key for key in counts if key.startswith("seconds")]:
+            counts[key.replace("seconds", "rows")] = counts[key]
+            counts[key] = None
+    record["switches"]["false_per_hour"] = None
+    record["transitions"] |= {"median_delay_s": None, "mean_distance_s": None}
 
 
 def _made_by(cases: Sequence[ScoredCase]) -> list[dict[str, Any]]:
