@@ -1,39 +1,47 @@
-"""The causal model against a causal TCN and per-frame answers, on each data set's test split.
+"""The default model against a causal TCN and per-frame answers, on each data set's test split.
 
 python -m benchmarks.accuracy 50salads FOLDER    real classifier scores, in the MS-TCN layout
+python -m benchmarks.accuracy suturing FOLDER    JIGSAWS by unseen surgeons; see jigsaws.py
 python -m benchmarks.accuracy simulated FOLDER   features drawn from FOLDER's Cholec80 labels
+
+The TCN gets the same features, views, augmentation, loss, averaging and choice of epoch, and as
+many epochs as fit in the processor time that our model took. With `slower` as a third word, it
+trains what takes longer: the TCN for 120 epochs or, on suturing, the model of release 0.1.0.
 """
 
+import math
 import shutil
 import sys
 import tempfile
-from functools import partial
+import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from benchmarks import jigsaws
 from benchmarks.harness import save
 from benchmarks.tcn import CausalTCN
-from sprmamba.model import Settings
+from benchmarks.training_run import checked_run
 from sprmamba.training.baseline import per_frame_model
-from sprmamba.training.cache import Cache
-from sprmamba.training.dataset import SPLITS, find_dataset
+from sprmamba.training.examples import sample
+from sprmamba.training.finishing import fit_temperature, fold_temperature
 from sprmamba.training.loop import Schedule, Trainer
-from sprmamba.training.options import DataOptions, FitOptions
+from sprmamba.training.plan import VERSION_1, Plan
 from sprmamba.training.process_group import ProcessGroup
-from sprmamba.training.survey import read_features, survey
-from sprmamba.training.temporal import Augmentation, Example, TemporalTask, new_model, sample
+from sprmamba.training.scores import predicted
+from sprmamba.training.temporal import TemporalTask, new_model
 from sprmamba_runtime.labels.cases import read_cases
 from sprmamba_runtime.labels.mapping import read_mapping
 from sprmamba_runtime.labels.recording import Recording
 from sprmamba_runtime.labels.settings import LabelSettings
 from sprmamba_runtime.labels.truth import read_truth
-from sprmamba_runtime.scoring.summary import ScoredCase, summarise
-from sprmamba_runtime.video.recipe import Recipe
+from sprmamba_runtime.scoring.summary import summarise
 
-RATE = 2e-3
-PLANS = {"50salads": (24, 2, range(2)), "simulated": (12, 1, range(1))}  # epochs, batch, seeds
+SEEDS = {"50salads": 3, "suturing": 3, "simulated": 1}
+TCN_RATE = 6e-3  # chosen on validation cases, as ours was
+FIRST_RELEASE = replace(VERSION_1, epochs=20, learning_rate=2e-3)  # as 0.1.0 advised for a CPU
 
 
 def simulate(labels, folder):
@@ -58,52 +66,107 @@ def simulate(labels, folder):
         np.save(folder / "features" / f"{name}.npy", features.T.astype(np.float32))
 
 
-def compare(name, folder):
-    (epochs, batch, seeds), group, options = PLANS[name], ProcessGroup(), LabelSettings()
-    dataset = find_dataset(folder, DataOptions(), options, 0)
-    cases = survey(dataset, options, Recipe(), None, Cache(folder), group)
-    train, val, test = (
-        [
-            Example(c.case.name, partial(read_features, c.case.path), c.labels)
-            for c in cases
-            if c.case.split == split
-        ]
-        for split in SPLITS
-    )
-    names, (features, labels) = dataset.phases.names, sample(train)
+class Comparison:
+    def __init__(self, run, disturbed):
+        """`disturbed` has the test cases once more for each change to their pictures."""
+        self.card = run.card
+        self.disturbed = disturbed
+        examples = run.fitting.examples(run.start.backbone, run.cases)
+        self.training = examples["train"]
+        self.validation = examples["val"]
+        self.test = examples["test"]
+        self.features, self.labels = sample(self.training)
+        self.phases = len(run.card.labels)
 
-    def score(predict):
-        record = summarise([ScoredCase(e.name, e.labels, predict(e)) for e in test], names)
-        means = {key: record[key]["mean"] for key in ("accuracy", "jaccard", "edit", "f1@50")}
-        pooled, switches = record["pooled"]["accuracy"], record["switches"]["predicted"]
-        return {**means, "pooled_accuracy": pooled, "switches": switches}
+    def score(self, predict):
+        cases = [predicted(predict, example) for example in self.test]
+        record = summarise(cases, self.card.labels)
+        scores = {key: record[key]["mean"] for key in ("accuracy", "jaccard", "edit", "f1@50")}
+        scores["switches"] = record["switches"]["predicted"]
+        scores["true_switches"] = record["switches"]["true"]
+        scores["calibration_error"] = record["calibration"]["expected_error"]
+        phases = np.concatenate([case.predicted for case in cases])
+        for name, examples in self.disturbed.items():
+            changed = np.concatenate([predict(example).argmax(1) for example in examples])
+            scores[f"changed_by_{name}"] = float(100 * (changed != phases).mean())
+        return scores
 
-    def trained(make, epochs):
-        runs = []
-        for seed in seeds:
-            torch.manual_seed(seed)
-            varied = Augmentation(FitOptions.pace, FitOptions.splice, FitOptions.noise)
-            task = TemporalTask(make(seed), train, val, varied, group, batch)
-            for epoch in Trainer(task, Schedule(epochs, RATE, seed=seed)).epochs():
-                print(epoch, file=sys.stderr)
-            runs.append(score(task.predict))
-        means = {key: float(np.mean([run[key] for run in runs])) for key in runs[0]}
-        return {"epochs": epochs, **means, "accuracy_by_seed": [run["accuracy"] for run in runs]}
+    def per_frame(self):
+        floor = Plan.deviation_floor
+        model = per_frame_model(self.features, self.labels, self.phases, floor, self.validation)
+        return self.score(model)
 
-    results = {"true_switches": score(lambda e: e.labels)["switches"]}
+    def ours(self, plan, seed):
+        settings = plan.settings(self.phases, self.features.shape[1])
+        model = new_model(settings, self.features, plan.deviation_floor, seed)
+        return self._trained(model, plan, seed)
+
+    def tcn(self, epochs, seed):
+        plan = replace(Plan(), learning_rate=TCN_RATE, epochs=epochs)
+        torch.manual_seed(seed)
+        model = CausalTCN(self.features, self.phases, plan.deviation_floor)
+        return self._trained(model, plan, seed)
+
+    def tcn_in(self, seconds, seed):
+        """A short run first shows how long an epoch takes."""
+        trial = self.tcn(4, seed)
+        return self.tcn(math.ceil(trial["epochs"] * seconds / trial["cpu_s"]), seed)
+
+    def _trained(self, model, plan, seed):
+        training = [e if plan.views else e._replace(varied=()) for e in self.training]
+        task = TemporalTask(model, training, self.validation, plan, ProcessGroup())
+        start = time.process_time()
+        epochs = list(Trainer(task, Schedule.of(plan, seed)).epochs())
+        effort = {"epochs": len(epochs), "cpu_s": time.process_time() - start}
+        before = self.score(task.probabilities)["calibration_error"]
+        if plan.calibrate:
+            logits = torch.cat([task.logits(example) for example in self.validation])
+            labels = np.concatenate([example.labels for example in self.validation])
+            fold_temperature(model, fit_temperature(logits, torch.from_numpy(labels)))
+        scores = effort | self.score(task.probabilities) | {"uncalibrated_error": before}
+        print(type(model).__name__, seed, scores, file=sys.stderr, flush=True)
+        return scores
+
+
+def means(runs):
+    mean = {key: float(np.mean([run[key] for run in runs])) for key in runs[0]}
+    return mean | {f"{key}_by_seed": [run[key] for run in runs] for key in ("accuracy", "edit")}
+
+
+def compare(scratch, name, folder, slower=None):
+    folder = Path(folder)
+    if name == "simulated":
+        simulate(folder, scratch / "data")
+        folder = scratch / "data"
+    if name == "suturing":
+        run = jigsaws.checked_run(folder, scratch)
+        comparison = Comparison(run, jigsaws.disturbed_test_cases(run))
+    else:
+        comparison = Comparison(checked_run(folder, scratch), {})
+    seeds = range(SEEDS[name])
+    if slower:
+        if name == "suturing":
+            slow = {"first_release": means([comparison.ours(FIRST_RELEASE, s) for s in seeds])}
+        else:
+            slow = {"tcn_longer": means([comparison.tcn(120, s) for s in seeds])}
+        save(f"accuracy_{name}_slower", slow)
+        return
+    results = {"per_frame": comparison.per_frame()}
     if name == "50salads":
-        results["largest_score"] = score(lambda e: e.read().argmax(1))
-    results["per_frame"] = score(per_frame_model(features, labels, len(names), val))
-    settings = Settings(len(names), features.shape[1])
-    results["sprmamba"] = trained(partial(new_model, settings, features), epochs)
-    for key, longer in (("tcn", 1), ("tcn_longer", 4)):  # an epoch of it is much cheaper
-        results[key] = trained(lambda _: CausalTCN(features, len(names)), longer * epochs)
-    save(f"accuracy_{name}", results)
+        results["largest_score"] = comparison.score(lambda e: softmax(e.read()))
+    ours = []
+    tcn = []
+    for seed in seeds:
+        ours.append(comparison.ours(Plan(), seed))
+        tcn.append(comparison.tcn_in(ours[-1]["cpu_s"], seed))
+    save(f"accuracy_{name}", results | {"sprmamba": means(ours), "tcn": means(tcn)})
+
+
+def softmax(scores):
+    return torch.tensor(scores).softmax(-1).numpy()
 
 
 if __name__ == "__main__":
-    name, folder = sys.argv[1], Path(sys.argv[2])
+    torch.set_num_threads(1)  # threads that wait would count as processor time
     with tempfile.TemporaryDirectory() as scratch:
-        if name == "simulated":
-            simulate(folder, folder := Path(scratch, "data"))
-        compare(name, folder)
+        compare(Path(scratch), *sys.argv[1:])

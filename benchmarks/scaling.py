@@ -29,13 +29,14 @@ def score(folder, cases, length):
     return run_command("sprm-eval", folder / "predicted", folder / "truth")
 
 
-def train(folder, cases, length, feature_size):
+def train(folder, cases, length, feature_size, *options):
     write_labels(folder / "groundTruth", cases, length, 0)
     (folder / "features").mkdir()
     rng = np.random.default_rng(0)
     for case in range(cases):
         np.save(folder / f"features/{case}.npy", rng.random((feature_size, length), np.float32))
-    return run_command("sprm-train", folder, "-o", folder / "model.safetensors", "--epochs", "1")
+    output = folder / "model.safetensors"
+    return run_command("sprm-train", folder, "-o", output, "--epochs", "1", *options)
 
 
 def main(bundle, folder):

@@ -24,9 +24,9 @@ class _Stage(nn.Module):
 class CausalTCN(nn.Module):
     """MS-TCN's sizes, and the same standardised input as our model."""
 
-    def __init__(self, features, phases, stages=4, width=64, layers=10):
+    def __init__(self, features, phases, floor, stages=4, width=64, layers=10):
         super().__init__()
-        mean, scale = standardisation(features)
+        mean, scale = standardisation(features, floor)
         self.register_buffer("feature_mean", mean)
         self.register_buffer("feature_scale", scale)
         sizes = [len(mean)] + [phases] * (stages - 1)

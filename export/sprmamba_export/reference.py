@@ -10,10 +10,11 @@ from safetensors.torch import load_file
 from sprmamba.checkpoint import Checkpoint, load_weights
 from sprmamba.model import Settings, TemporalModel
 from sprmamba.model.backbone import Backbone
-from sprmamba_runtime._util.arrays import Floats, Pixels
+from sprmamba_runtime._util.arrays import Floats
 from sprmamba_runtime.backends.pipeline import Frames
 from sprmamba_runtime.backends.self_test import LIVE_CONTEXT, SelfTest
 from sprmamba_runtime.bundle import WEIGHTS, Bundle
+from sprmamba_runtime.bundle.features import probe_frames
 
 _SELF_TEST_FRAMES = 600  # past the default model's windows and longest convolution ring
 
@@ -68,19 +69,7 @@ def make_self_test(checkpoint: Checkpoint) -> SelfTest:
         )
     if checkpoint.backbone is None:
         return test
-    frames = _test_frames(checkpoint.card.recipe.size)
+    frames = probe_frames(checkpoint.card.recipe.size)
     encoded = TorchEncoder(checkpoint.backbone).encode(frames)
     probabilities = reference_probabilities(model, encoded)
     return replace(test, frames=frames, frame_features=encoded, frame_probabilities=probabilities)
-
-
-def _test_frames(size: int) -> Pixels:
-    """Coloured waves, noise, and flat black, white and saturated colours."""
-    rng = np.random.default_rng(0)
-    y, x = np.mgrid[:size, :size, :1][:2] / size
-    waves = [128 + 127 * np.sin(a * x + b * y * y) for a, b in rng.uniform(-40, 40, (2, 2, 3))]
-    noise = rng.integers(0, 256, (size, size, 3))
-    flat = [
-        np.full_like(noise, colour) for colour in (0, 255, (255, 0, 0), (0, 255, 0), (0, 0, 255))
-    ]
-    return np.stack([*waves, noise, *flat]).astype(np.uint8)

@@ -48,6 +48,7 @@ class Settings:
     # which would otherwise amplify rounding errors from block to block.
     norm_epsilon: float = 0.1
     dropout: float = 0.1
+    block_dropout: float = 0.0  # of each block's output channels, for a whole case at a time
     causal: bool = True
     architecture: Literal["paper", "released"] = "paper"  # or that of the authors' code
     heads: int = 1  # of the released architecture's attention
@@ -78,8 +79,9 @@ class Settings:
             )
         if not 0 < self.norm_epsilon <= 1:
             raise ValueError(f"norm_epsilon is {self.norm_epsilon!r}; it must be above 0, up to 1")
-        if not 0 <= self.dropout < 1:
-            raise ValueError(f"dropout is {self.dropout!r}; it must be at least 0 and below 1")
+        for name in ("dropout", "block_dropout"):
+            if not 0 <= (value := getattr(self, name)) < 1:
+                raise ValueError(f"{name} is {value!r}; it must be at least 0 and below 1")
 
     @property
     def widths(self) -> list[int]:

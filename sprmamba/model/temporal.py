@@ -3,12 +3,17 @@
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 
 from sprmamba.model.released import ReleasedMixer
 from sprmamba.model.sampling import Sampling
 from sprmamba.model.settings import Settings
 from sprmamba.model.srtm import SRTM
 from sprmamba.model.state import Cache, Clock, StreamState, split_cache
+
+# Frames times channels times blocks: about 1.4 GB. Past it, training computes each block again
+# for its gradient, in place of keeping what it computed.
+_KEPT_ACTIVATIONS = 4_000_000
 
 
 def _mixer(settings: Settings, width: int, strided: bool) -> SRTM | ReleasedMixer:
@@ -28,14 +33,17 @@ class Block(nn.Module):
         self.conv = nn.Conv1d(width, width, 3, dilation=dilation) if convolves else None
         self.window, self.long = (_mixer(settings, width, s) for s in settings.strided)
         self.out_proj = nn.Linear(width, width)
+        self.dropout = settings.block_dropout
 
     def forward(self, x: Tensor, *guide: Tensor) -> Tensor:
         """x is (batch, T, C)."""
         u = F.gelu(self.conv(F.pad(x.mT, self.padding)).mT if self.conv else x)
         u = u + self.window(u, *guide)
         u = u + self.long(u, *guide)
-        out: Tensor = x + self.out_proj(u)
-        return out
+        change: Tensor = self.out_proj(u)
+        if self.training and self.dropout:
+            change = F.dropout1d(change.mT, self.dropout).mT
+        return x + change
 
     def step(self, x: Tensor, clock: Clock, cache: Cache) -> tuple[Tensor, Cache]:
         """x is (1, C). Nothing here depends on the dilation: the state supplies the taps."""
@@ -58,6 +66,7 @@ class Stage(nn.Module):
         self.in_proj = nn.Linear(settings.phases if index else settings.feature_size, width)
         self.blocks = nn.ModuleList(Block(settings, width, d) for d in settings.dilations)
         self.head = nn.Linear(width, settings.phases)  # the paper's 1x1 convolution
+        self._most_frames_kept = _KEPT_ACTIVATIONS // (sum(settings.widths) * settings.blocks)
         # In the released architecture, a later stage's attention asks with the stage before.
         self.guide_proj: nn.Module | None = None
         if settings.architecture == "released" and index:
@@ -69,7 +78,10 @@ class Stage(nn.Module):
         guide = [] if self.guide_proj is None else [self.guide_proj(before.chunk(2, -1)[1])]
         x = self.in_proj(x)
         for block in self.blocks:
-            x = block(x, *guide)
+            if self.training and len(x) * x.shape[1] > self._most_frames_kept:
+                x = checkpoint(block, x, *guide, use_reentrant=False)
+            else:
+                x = block(x, *guide)
         return self.head(x), x
 
     def step(self, x: Tensor, clock: Clock, cache: Cache) -> tuple[Tensor, Cache]:

@@ -1,51 +1,22 @@
 """The first stage: fine-tuning the backbone on single frames, and extracting its features."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from sprmamba.checkpoint import Checkpoint, holds_checkpoint
-from sprmamba.importing import import_backbone
 from sprmamba.model.backbone import Backbone
-from sprmamba.options import DEFAULT_BACKBONE, RecipeOptions
-from sprmamba.pretrained import load_backbone
 from sprmamba.training.cache import Frames
-from sprmamba.training.options import BackboneOptions
+from sprmamba.training.examples import accuracy
 from sprmamba.training.process_group import ProcessGroup
-from sprmamba.training.temporal import accuracy
 from sprmamba_runtime._util.arrays import Floats, Pixels
 from sprmamba_runtime._util.prefetch import prefetch
-from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.labels.clock import UNLABELLED, Indices
-from sprmamba_runtime.video.recipe import PRESETS, Recipe
+from sprmamba_runtime.video.recipe import Recipe
 
 _CPU_PART = 16  # frames at a time; the paper's batch at once would take 14 GB
-
-
-def starting_backbone(
-    options: BackboneOptions, changes: RecipeOptions
-) -> tuple[Backbone, Recipe, str]:
-    """The network, its recipe, and the name of its weights."""
-    source = options.backbone or DEFAULT_BACKBONE
-    path = Path(source)
-    if options.preprocess:
-        recipe = PRESETS[options.preprocess.value]
-        backbone = import_backbone(path, recipe)
-    elif path.is_file() and holds_checkpoint(path):
-        checkpoint = Checkpoint.load(path)
-        if checkpoint.backbone is None:
-            raise SprmError(f"{path} has no backbone")
-        backbone, recipe = checkpoint.backbone, checkpoint.card.recipe
-    else:
-        backbone, recipe = load_backbone(source)
-    recipe = replace(recipe, **changes.changes())
-    backbone.set_normalisation(recipe.mean, recipe.std)
-    return backbone, recipe, path.name if path.is_file() else source
 
 
 @torch.no_grad()
@@ -72,14 +43,18 @@ class BackboneTask:
         validation: Sequence[tuple[Frames, Indices]],
         group: ProcessGroup,
         batch: int,
+        flip: bool,
     ) -> None:
         head = nn.Linear(backbone.feature_size, phases)
         for weight in head.parameters():  # so that no noise reaches the pretrained layers
             nn.init.zeros_(weight)
         self.model: nn.Module = nn.Sequential(backbone, head).to(group.device)
         self.fast: nn.Module = self.model
-        self._recipe, self._group = recipe, group
-        self._training, self._validation = training, validation
+        self._recipe = recipe
+        self._group = group
+        self._training = training
+        self._validation = validation
+        self._flip = flip
         self._frames = [
             (case, row)
             for case, (_, labels) in enumerate(training)
@@ -87,9 +62,7 @@ class BackboneTask:
         ]
         self.items, self.batch = len(self._frames), batch
 
-    def losses(
-        self, run: nn.Module, items: list[int], rng: np.random.Generator
-    ) -> Iterator[Tensor]:
+    def losses(self, items: list[int], rng: np.random.Generator) -> Iterator[Tensor]:
         device = self._group.device
         parts = np.array_split(
             items, max(1, len(items) // _CPU_PART) if device.type == "cpu" else 1
@@ -97,16 +70,16 @@ class BackboneTask:
         for part in parts:
             frames, labels = zip(*(self._varied(item, rng) for item in part), strict=True)
             with self._group.mixed_precision():
-                logits = run(torch.from_numpy(np.stack(frames)).to(device))
+                logits = self.fast(torch.from_numpy(np.stack(frames)).to(device))
             targets = torch.tensor(labels, device=device)
             yield F.cross_entropy(logits.float(), targets, reduction="sum") / len(items)
 
     def _varied(self, item: int, rng: np.random.Generator) -> tuple[Pixels, int]:
-        """A random crop, flipped at random on each axis."""
+        """A random crop, with `flip` flipped at random on each axis."""
         case, row = self._frames[item]
         (frames, labels), size = self._training[case], self._recipe.size
         top, left = rng.integers(self._recipe.resize - size + 1, size=2)
-        down, across = rng.choice([1, -1], 2)
+        down, across = rng.choice([1, -1], 2) if self._flip else (1, 1)
         crop = frames.pixels[row, top : top + size, left : left + size]
         return crop[::down, ::across].copy(), int(labels[row])
 

@@ -7,22 +7,23 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from sprmamba.training.temporal import Example, accuracy, standardisation
-from sprmamba_runtime.labels.clock import Indices
+from sprmamba.training.examples import Example, accuracy
+from sprmamba.training.temporal import standardisation
+from sprmamba_runtime._util.arrays import Floats
 
-Predictor = Callable[[Example], Indices]
+Predictor = Callable[[Example], Floats]  # to probabilities (T, phases)
 
 
-def commonest_phase(labels: Tensor) -> Predictor:
-    phase = int(labels.bincount().argmax())
-    return lambda example: np.full(len(example.labels), phase)
+def commonest_phase(labels: Tensor, phases: int) -> Predictor:
+    shares = (labels.bincount(minlength=phases) / len(labels)).numpy()
+    return lambda example: np.tile(shares, (len(example.labels), 1))
 
 
 def per_frame_model(
-    features: Tensor, labels: Tensor, phases: int, validation: Sequence[Example]
+    features: Tensor, labels: Tensor, phases: int, floor: float, validation: Sequence[Example]
 ) -> Predictor:
     """Logistic regression, with the penalty that does best on the validation cases."""
-    mean, scale = standardisation(features)
+    mean, scale = standardisation(features, floor)
     standard = (features - mean) * scale
 
     def fit(penalty: float) -> Predictor:
@@ -39,9 +40,9 @@ def per_frame_model(
 
         optimiser.step(loss)  # type: ignore[no-untyped-call]
         matrix, offset = (weight * scale).detach(), (bias - weight @ (mean * scale)).detach()
-        return lambda e: F.linear(torch.tensor(e.read()), matrix, offset).argmax(-1).numpy()
+        return lambda e: F.linear(torch.tensor(e.read()), matrix, offset).softmax(-1).numpy()
 
     return max(
         map(fit, (1, 1e-2, 1e-4)),
-        key=lambda predict: sum(accuracy(predict(e), e.labels) for e in validation),
+        key=lambda predict: sum(accuracy(predict(e).argmax(1), e.labels) for e in validation),
     )

@@ -42,7 +42,8 @@ def train(
     if output.suffix.lower() != ".safetensors":
         raise SprmError(f"-o {output} must end in .safetensors")
     if not check:
-        read = [Path(backbone.backbone or ""), *(data.splits.glob("*") if data.splits else [])]
+        lists = data.splits.glob("*") if data.splits else []
+        read = [Path(backbone.backbone or ""), backbone.start, *lists]
         check_not_an_input([output, *output.with_suffix(".run").glob("*")], read)
         check_writable(output, overwrite)
     require_export_extra()

@@ -5,9 +5,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from sprmamba.training.options import DataOptions
+from sprmamba.training.splits import SPLITS, divided_groups, draw_splits, group_of
 from sprmamba_runtime._util.files import has_video_suffix
 from sprmamba_runtime._util.folders import visible
 from sprmamba_runtime.errors import SprmError, listed
@@ -19,7 +18,6 @@ from sprmamba_runtime.labels.track import Track
 
 _log = logging.getLogger(__name__)
 
-SPLITS = ("train", "val", "test")
 _TRUTH = "groundtruth|labels|annotations|phase_annotations|transcriptions"
 
 
@@ -29,6 +27,7 @@ class LabelledCase:
     path: Path  # a video, a folder of pictures or a .npy file
     track: Track
     split: str
+    group: str  # its surgeon or patient, or else its name
 
 
 @dataclass(frozen=True)
@@ -73,9 +72,12 @@ def find_dataset(folder: Path, options: DataOptions, labels: LabelSettings, seed
     refuse(problems)
     if unused := [name for key, (name, _) in inputs.items() if key not in where]:
         _log.warning("In no split, so not used: %s.", listed(unused))
+    groups = {key: group_of(inputs[key][0], options.group) for key in sorted(where)}
+    refuse(divided_groups((groups[key], split) for key, split in where.items()))
     if seeded := "val" not in splits:
-        where |= _drawn([k for k in sorted(where) if where[k] == "train"], not splits, seed)
-    cases = [LabelledCase(*inputs[key], tracks[key][1], where[key]) for key in sorted(where)]
+        free = {key: group for key, group in groups.items() if where[key] == "train"}
+        where |= draw_splits(free, not (splits or options.folds), seed)
+    cases = [LabelledCase(*inputs[key], tracks[key][1], where[key], groups[key]) for key in groups]
     return Dataset(kind, cases, phases, seeded)
 
 
@@ -122,12 +124,3 @@ def _listed_splits(folder: Path, options: DataOptions, known: set[str]) -> dict[
     if "train" not in splits:
         raise SprmError(f"{folder} has no list of training cases, such as train.csv")
     return splits
-
-
-def _drawn(keys: list[str], with_test: bool, seed: int) -> dict[str, str]:
-    """A fifth of the cases for validation and, of five or more, a fifth for the test."""
-    if len(keys) < 2:
-        raise SprmError("training needs at least two cases: one is kept for validation")
-    order, fifth = np.random.default_rng(seed).permutation(keys).tolist(), max(1, len(keys) // 5)
-    held = ["val"] * fifth + ["test"] * fifth * (with_test and len(keys) >= 5)
-    return dict(zip(order, held, strict=False))

@@ -152,7 +152,8 @@ class _Norm(torch.autograd.Function):
     def backward(ctx: Any, *outer: Tensor) -> tuple[Tensor, None]:
         dy = outer[0].contiguous()
         dx = torch.empty_like(dy)
-        TrainingPass.NORM_BACKWARD.run(_addresses(*ctx.saved_tensors, dy, dx), dy.shape)
+        saved = ctx.saved_tensors  # held here: those of a recomputed block have no other owner
+        TrainingPass.NORM_BACKWARD.run(_addresses(*saved, dy, dx), dy.shape)
         return dx, None
 
 

@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
-from torch import distributed, nn
+from torch import Tensor, distributed, nn
 
 from sprmamba_runtime.errors import SprmError
 
@@ -46,9 +46,16 @@ class ProcessGroup:
     def by_leader(self, work: Callable[[], R]) -> R:
         return self.share(lambda _: work(), [0])[0]
 
-    def synchronised(self, module: nn.Module) -> nn.Module:
-        """The module, with gradients that are averaged over the processes."""
-        return nn.parallel.DistributedDataParallel(module) if self.size > 1 else module
+    def average_gradients(self, weights: Sequence[Tensor]) -> None:
+        """Once a step, since each process may have made its own in another number of parts."""
+        if self.size == 1:
+            return
+        gradients = [weight.grad for weight in weights if weight.grad is not None]
+        joined = torch.cat([gradient.flatten() for gradient in gradients]) / self.size
+        distributed.all_reduce(joined)
+        means = torch.split(joined, [gradient.numel() for gradient in gradients])
+        for gradient, mean in zip(gradients, means, strict=True):
+            gradient.copy_(mean.view(gradient.shape))
 
     def copy_leaders_buffers(self, module: nn.Module) -> None:
         if self.size > 1:

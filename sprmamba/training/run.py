@@ -1,41 +1,37 @@
-"""The work of `sprm-train`: check, fine-tune, extract, train, score."""
+"""The work of `sprm-train`: check the data, cross-validate if asked, and train the model."""
 
 import json
 import logging
-from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
 import typer
 
-from sprmamba.checkpoint import Checkpoint, sha256_of
 from sprmamba.model import Settings
-from sprmamba.model.backbone import Backbone
 from sprmamba.options import RecipeOptions
-from sprmamba.training import baseline
-from sprmamba.training.backbone import BackboneTask, encode, starting_backbone
 from sprmamba.training.cache import Cache, digest, identity
-from sprmamba.training.dataset import SPLITS, Dataset, find_dataset
-from sprmamba.training.loop import Epoch, Schedule, Trainer
+from sprmamba.training.dataset import find_dataset, refuse
+from sprmamba.training.fitting import Fitted, Fitting
 from sprmamba.training.options import BackboneOptions, DataOptions, FitOptions, ModelOptions
+from sprmamba.training.plan import PAPER, VERSION_1, Plan
 from sprmamba.training.process_group import ProcessGroup
-from sprmamba.training.run_folder import BEST, RunFolder
-from sprmamba.training.survey import Surveyed, describe, feature_size, read_features, survey
-from sprmamba.training.temporal import Augmentation, Example, TemporalTask, new_model, sample
-from sprmamba_runtime._util.progress import progress
-from sprmamba_runtime._util.tables import table
+from sprmamba.training.run_folder import RunFolder
+from sprmamba.training.scores import Predictions, Scores, score, score_table
+from sprmamba.training.splits import SPLITS, draw_folds
+from sprmamba.training.start import find_start
+from sprmamba.training.survey import Surveyed, copies_in_two_splits, describe, survey
+from sprmamba.training.transfer import shared_phases
 from sprmamba_runtime.bundle.card import ModelCard
-from sprmamba_runtime.cli.console import say
-from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime.errors import SprmError, listed
 from sprmamba_runtime.labels.settings import LabelSettings
-from sprmamba_runtime.scoring.summary import ScoredCase, summarise
-from sprmamba_runtime.video.recipe import Recipe
 
 _log = logging.getLogger(__name__)
+
+_DROPOUTS = ("dropout", "block_dropout")  # the settings that no weights depend on
+_FOLDS = "folds"  # in place of a split's name, for the pooled scores
 
 
 @dataclass(frozen=True)
@@ -51,14 +47,14 @@ class Job:
     fit: FitOptions
 
 
-def model_settings(options: ModelOptions, phases: int, size: int) -> Settings:
+def model_settings(usual: Settings, options: ModelOptions) -> Settings:
     given = {k: getattr(v, "value", v) for k, v in asdict(options).items() if v is not None}
-    if given["sampling"] == "none":  # the one subsequence of stride 1 is the whole case
+    if given.get("sampling") == "none":  # the one subsequence of stride 1 is the whole case
         if "stride" in given or "window" in given:
             raise SprmError("--sampling none has no --window and no --stride")
         given |= {"sampling": "long", "stride": 1}
     try:
-        return Settings(phases, size, **given)
+        return replace(usual, **given)
     except ValueError as error:
         raise SprmError(str(error)) from error
 
@@ -67,172 +63,162 @@ class Run:
     """Made by every process of the group. Making it is the check before training."""
 
     def __init__(self, job: Job, group: ProcessGroup) -> None:
-        self.job, self.group = job, group
+        self.job = job
+        self.group = group
         self.folder = RunFolder(job.output.with_name(f"{job.output.stem}.run"))
         self.cache = Cache(job.data.cache or job.output.with_name("sprm-cache"))
-        self.dataset: Dataset = find_dataset(job.dataset, job.data, job.labels, job.fit.seed)
-        ready = self.dataset.kind == "features"
-        if ready and (job.backbone.backbone_epochs or job.data.input_fps):
-            raise SprmError("ready features take no --backbone-epochs and no --input-fps")
-        if job.backbone.freeze and job.backbone.backbone_epochs:
-            raise SprmError("--freeze contradicts --backbone-epochs")
-        if not job.model.causal and job.fit.batch > group.size:
-            raise SprmError("--no-causal would see the padding in a batch; leave --batch at 1")
-        self.backbone: Backbone | None = None
-        recipe, weights = Recipe(**job.recipe.changes()), None
-        if job.backbone.backbone or not ready:
-            self.backbone, recipe, weights = starting_backbone(job.backbone, job.recipe)
-        size = self.backbone.feature_size if self.backbone else 0
-        if ready:
-            size = feature_size(self.dataset)
-            if self.backbone and self.backbone.feature_size != size:
-                raise SprmError(f"{weights} did not make these features, of {size} channels")
-        self.card = ModelCard(tuple(self.dataset.phases.names), recipe, "trained", weights)
-        self.settings = model_settings(job.model, len(self.card.labels), size)
+        self.dataset = find_dataset(job.dataset, job.data, job.labels, job.fit.seed)
+        self._refuse_contradictions()
+        self.start = find_start(self.dataset, job.backbone, job.recipe)
+        labels = tuple(self.dataset.phases.names)
+        self.card = ModelCard(labels, self.start.recipe, "trained", self.start.weights)
+        self.fitting = self._fitting(PAPER if job.fit.paper else Plan())
         self.cases = survey(
-            self.dataset,
-            job.labels,
-            recipe,
-            job.data.input_fps,
-            self.cache,
-            group,
-            job.data.keep_blank,
+            self.dataset, job.labels, self.start.recipe, job.data, self.cache, group
         )
+        self.folds = self._folds(job.data.folds) if job.data.folds else []
         self._print(describe(self.cases, self.dataset))
+        if self.start.checkpoint:
+            known = shared_phases(self.start.checkpoint.card.labels, labels)
+            new = [label for index, label in enumerate(labels) if index not in known]
+            _log.info(
+                "Starting from %s. New phases: %s.", self.start.weights, listed(new) or "none"
+            )
 
     def train(self) -> None:
-        job, group = self.job, self.group
+        group = self.group
         with ExitStack() as stack:
             group.by_leader(lambda: stack.enter_context(self.folder.locked()))
+            as_begun = self._fitting(VERSION_1)
+            if group.by_leader(lambda: self.folder.holds_unfinished(self._record(as_begun), 1)):
+                self.fitting = as_begun
             group.by_leader(self._begin)
-            if self.dataset.kind != "features" and not job.backbone.freeze:
-                self._fine_tune()
-            examples = self._examples()
-            features, labels = sample(examples["train"])
-            predictors = {
-                "commonest phase": baseline.commonest_phase(labels),
-                "per frame": baseline.per_frame_model(
-                    features, labels, self.settings.phases, examples["val"]
-                ),
+            frozen_unasked = self.fitting.plan.freeze and self.job.backbone.freeze is None
+            if frozen_unasked and self.dataset.kind != "features":
+                _log.info("On a CPU the backbone stays frozen; --no-freeze fine-tunes it.")
+            pooled = self._cross_validate()
+            fitted = self.fitting.fit(self.cases, self.folder)
+            scores = score(fitted.predictions | pooled, self.card.labels)
+            group.by_leader(lambda: self._finish(fitted, scores))
+        self._print("\n".join([score_table(scores), *self._remarks(fitted, scores)]))
+
+    def _refuse_contradictions(self) -> None:
+        options = self.job.backbone
+        if self.dataset.kind == "features":
+            given = {
+                "--backbone-epochs": options.backbone_epochs,
+                "--input-fps": self.job.data.input_fps,
+                "--views": options.views,
             }
-            model = new_model(self.settings, features, job.fit.seed)
-            del features
-            checkpoint = Checkpoint(self.card, model, self.backbone)
-            varied = Augmentation(job.fit.pace, job.fit.splice, job.fit.noise)
-            task = TemporalTask(
-                model, examples["train"], examples["val"], varied, group, job.fit.batch
+            if names := [name for name, value in given.items() if value]:
+                raise SprmError(f"ready features take no {' and no '.join(names)}")
+        if options.freeze and options.backbone_epochs:
+            raise SprmError("--freeze contradicts --backbone-epochs")
+
+    def _fitting(self, defaults: Plan) -> Fitting:
+        job = self.job
+        plan = defaults.with_options(job.fit, job.backbone, job.model)
+        if plan.freeze is None:
+            on_cpu = self.group.device.type == "cpu"
+            plan = replace(plan, freeze=on_cpu and not job.backbone.backbone_epochs)
+        if job.fit.weight_decay is not None:
+            plan = replace(plan, backbone_weight_decay=job.fit.weight_decay)
+        settings = self._settings(defaults)
+        seed = job.fit.seed
+        return Fitting(
+            self.start, self.card, settings, plan, job.backbone, seed, self.cache, self.group
+        )
+
+    def _settings(self, defaults: Plan) -> Settings:
+        phases = len(self.card.labels)
+        if self.start.checkpoint is None:
+            return model_settings(
+                defaults.settings(phases, self.start.feature_size), self.job.model
             )
-            _log.info("Training the temporal model on %s, with %s.", group.device, task.scan)
-            to_beat = self._scores(predictors["per frame"], examples["val"])["accuracy"]["mean"]
-            trainer = Trainer(task, self._schedule(job.fit.epochs, job.fit.learning_rate), group)
-            for epoch in self._epochs("temporal", trainer, f", per frame {to_beat:.2f}%"):
-                if epoch is trainer.best:
-                    group.by_leader(lambda: checkpoint.save(self.folder.path / BEST, True))
-            predictors["temporal model"] = task.predict
-            scores = {
-                split: {name: self._scores(p, examples[split]) for name, p in predictors.items()}
-                for split in SPLITS[1:]
-                if examples[split]
-            }
-            group.by_leader(lambda: self._finish(checkpoint, scores))
-        self._print(_score_table(scores, trainer.best))
+        trained = replace(self.start.checkpoint.temporal.settings, phases=phases)
+        settings = model_settings(trained, self.job.model)
+        for name in (field.name for field in fields(settings)):
+            if name not in _DROPOUTS and getattr(settings, name) != getattr(trained, name):
+                raise SprmError(
+                    f"--from keeps the model's form, whose {name} is {getattr(trained, name)}"
+                )
+        return settings
+
+    def _folds(self, count: int) -> list[list[Surveyed]]:
+        """A listed test split stays out of them."""
+        cases = [own for own in self.cases if own.case.split != "test"]
+        groups = {own.case.name: own.case.group for own in cases}
+        folds = [
+            [replace(own, case=replace(own.case, split=splits[own.case.name])) for own in cases]
+            for splits in draw_folds(groups, count, self.job.fit.seed)
+        ]
+        for fold in folds:
+            refuse(copies_in_two_splits(fold))
+        return folds
+
+    def _cross_validate(self) -> dict[str, Predictions]:
+        pooled: Predictions = {}
+        for number, cases in enumerate(self.folds, 1):
+            _log.info("Fold %d of %d.", number, len(self.folds))
+            folder = self.folder.fold(number)
+            self.group.by_leader(partial(_list_splits, folder, cases))
+            for name, scored in self.fitting.fit(cases, folder).predictions["test"].items():
+                pooled.setdefault(name, []).extend(scored)
+        return {_FOLDS: pooled} if pooled else {}
+
+    def _record(self, fitting: Fitting) -> dict[str, Any]:
+        """All that must be the same for a run to be resumed."""
+        job = self.job
+        cases = [(identity(c.case.path), c.case.split, c.labels.tolist()) for c in self.cases]
+        return {
+            **asdict(job.backbone),
+            **asdict(fitting.plan),
+            **asdict(fitting.settings),
+            "seed": job.fit.seed,
+            "device": job.fit.device,
+            "start": job.backbone.start and identity(job.backbone.start),
+            "folds": job.data.folds,
+            "group": job.data.group,
+            "recipe": self.card.recipe,
+            "labels": self.card.labels,
+            "data": digest(cases),
+            "processes": self.group.size,
+        }
+
+    def _begin(self) -> None:
+        self.folder.begin(self._record(self.fitting), self.job.overwrite)
+        if self.dataset.seeded:
+            _list_splits(self.folder, self.cases)
+
+    def _finish(self, fitted: Fitted, scores: Scores) -> None:
+        fitted.checkpoint.save(self.job.output, self.job.overwrite)
+        self.folder.write("scores.json", json.dumps(scores, indent=2) + "\n")
+        self.folder.finish()
+
+    def _remarks(self, fitted: Fitted, scores: Scores) -> list[str]:
+        held_out = " and ".join(split for split in scores if split != "val")
+        remarks = [
+            f"The epoch ({fitted.best.number}), temperature ({fitted.temperature:.2f}) and "
+            f"debounce ({fitted.checkpoint.card.debounce}) were chosen on val, "
+            "so val flatters the model"
+            + (f"; go by {held_out}." if held_out else ", and there is no test split.")
+        ]
+        if _FOLDS in scores:
+            remarks.append("Folds pools each case's scores from the fold that did not train on it.")
+        if held_out and not self.job.data.group:
+            remarks.append(
+                "If a surgeon or a patient is in several splits, all these scores are higher than "
+                "new ones will get. --group keeps each in one split."
+            )
+        return remarks
 
     def _print(self, text: str) -> None:
         if self.group.leads:
             typer.echo(text + "\n")
 
-    def _of(self, split: str) -> list[Surveyed]:
-        return [own for own in self.cases if own.case.split == split]
 
-    def _begin(self) -> None:
-        job = self.job
-        cases = [(identity(c.case.path), c.case.split, c.labels.tolist()) for c in self.cases]
-        settings = {**asdict(self.settings), **asdict(job.fit), **asdict(job.backbone)}
-        settings |= {"recipe": self.card.recipe, "labels": self.card.labels, "data": digest(cases)}
-        self.folder.begin(settings | {"processes": self.group.size}, job.overwrite)
-        for split in filter(self._of, SPLITS if self.dataset.seeded else ()):
-            names = "".join(f"./{own.case.name}\n" for own in self._of(split))
-            self.folder.write(f"{split}.csv", f"Video_name\n{names}".encode(errors="replace"))
-
-    def _schedule(self, epochs: int, rate: float) -> Schedule:
-        return Schedule(epochs, rate, self.job.fit.weight_decay, self.job.fit.seed)
-
-    def _epochs(self, stage: str, trainer: Trainer, beside: str = "") -> Iterator[Epoch]:
-        self.folder.resume(stage, trainer)
-        if trainer.history:
-            _log.info("Resuming the %s stage after epoch %d.", stage, len(trainer.history))
-        for epoch in trainer.epochs():
-            yield epoch
-            self.group.by_leader(lambda: self.folder.save(stage, trainer))
-            if self.group.leads:
-                say(
-                    f"{stage} epoch {epoch.number}/{trainer.schedule.epochs}: loss "
-                    f"{epoch.loss:.3f}, validation {epoch.accuracy:.2f}%{beside}"
-                    + " (best)"
-                    * (epoch is trainer.best)
-                )
-
-    def _fine_tune(self) -> None:
-        assert self.backbone is not None
-        options, phases = self.job.backbone, self.settings.phases
-        train, val = ([(c.frames, c.labels) for c in self._of(s) if c.frames] for s in SPLITS[:2])
-        recipe, batch = self.card.recipe, options.backbone_batch
-        self.backbone.to(self.group.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        task = BackboneTask(self.backbone, recipe, phases, train, val, self.group, batch)
-        epochs = options.backbone_epochs or self.job.fit.epochs
-        _log.info("Fine-tuning the backbone on %d frames, on %s.", task.items, self.group.device)
-        if self.group.device.type == "cpu" and task.items * epochs > 50_000:
-            _log.warning("On a CPU that takes hours or more. See --freeze and --backbone-epochs.")
-        schedule = self._schedule(epochs, options.backbone_learning_rate)
-        for _ in self._epochs("backbone", Trainer(task, schedule, self.group)):
-            pass
-
-    def _examples(self) -> dict[str, list[Example]]:
-        readers: dict[str, Callable[[], Any]] = {
-            own.case.name: partial(read_features, own.case.path) for own in self.cases
-        }
-        if self.dataset.kind != "features":
-            assert self.backbone is not None
-            network = self.backbone.to(self.group.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-            key = digest(sha256_of(network.state_dict()), self.card.recipe)
-            run = partial(encode, network.eval(), self.card.recipe, group=self.group)
-
-            def features(own: Surveyed) -> Callable[[], Any]:
-                assert own.frames is not None
-                return self.cache.features(own.frames, key, self.settings.feature_size, run)
-
-            _log.info("Extracting features into %s.", self.cache.folder)
-            own_share = self.cases[self.group.rank :: self.group.size]
-            for own in progress(own_share, len(own_share), "Features", " cases"):
-                features(own)
-            self.group.by_leader(lambda: None)  # wait for the others
-            readers = {own.case.name: features(own) for own in self.cases}
-        return {
-            split: [Example(c.case.name, readers[c.case.name], c.labels) for c in self._of(split)]
-            for split in SPLITS
-        }
-
-    def _scores(self, predict: baseline.Predictor, examples: list[Example]) -> dict[str, Any]:
-        cases = self.group.share(lambda e: ScoredCase(e.name, e.labels, predict(e)), examples)
-        return summarise(cases, self.card.labels)
-
-    def _finish(self, checkpoint: Checkpoint, scores: dict[str, Any]) -> None:
-        checkpoint.save(self.job.output, self.job.overwrite)
-        self.folder.write("scores.json", json.dumps(scores, indent=2) + "\n")
-        self.folder.finish()
-
-
-def _score_table(scores: dict[str, dict[str, Any]], best: Epoch) -> str:
-    measures = ("accuracy", "jaccard", "edit", "f1@50")
-    rows = [
-        (f"{split}, {name}", *(own[m]["mean"] for m in measures), own["switches"]["predicted"])
-        for split, models in scores.items()
-        for name, own in models.items()
-    ]
-    true = ", ".join(f"{m['per frame']['switches']['true']} in {s}" for s, m in scores.items())
-    notes = [
-        f"Strict scores per video, of epoch {best.number}. The truth's switches: {true}.",
-        "The epoch was chosen on val, so val flatters the model"
-        + ("; trust test." if "test" in scores else ", and there is no test split."),
-    ]
-    return "\n".join([table([("%", *measures, "switches"), *rows]), *notes])
+def _list_splits(folder: RunFolder, cases: list[Surveyed]) -> None:
+    for split in SPLITS:
+        names = "".join(f"./{own.case.name}\n" for own in cases if own.case.split == split)
+        if names:
+            folder.write(f"{split}.csv", f"Video_name\n{names}".encode(errors="replace"))

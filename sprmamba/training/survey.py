@@ -3,24 +3,27 @@
 import hashlib
 import logging
 from collections import Counter
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from sprmamba.training.cache import Cache, Frames
-from sprmamba.training.dataset import SPLITS, Dataset, LabelledCase, refuse
+from sprmamba.training.dataset import Dataset, LabelledCase, refuse
+from sprmamba.training.options import DataOptions
 from sprmamba.training.process_group import ProcessGroup
+from sprmamba.training.splits import SPLITS
 from sprmamba_runtime._util.progress import progress_bar
 from sprmamba_runtime._util.tables import table
 from sprmamba_runtime._util.times import clock
-from sprmamba_runtime.bundle.features import FeatureFile
+from sprmamba_runtime.bundle.features import FeatureFile, read_note
 from sprmamba_runtime.errors import SprmError, listed
 from sprmamba_runtime.labels.clock import UNLABELLED, Indices
 from sprmamba_runtime.labels.reading import Reading, Recording, how_read, lay
 from sprmamba_runtime.labels.settings import LabelSettings
 from sprmamba_runtime.video.recipe import Recipe
-from sprmamba_runtime.video.source import stated_fps
+from sprmamba_runtime.video.source import Source
 
 _log = logging.getLogger(__name__)
 
@@ -56,22 +59,27 @@ def survey(
     dataset: Dataset,
     options: LabelSettings,
     recipe: Recipe,
-    input_fps: float | None,
+    data: DataOptions,
     cache: Cache,
     group: ProcessGroup,
-    keep_blank: bool,
 ) -> list[Surveyed]:
     size = feature_size(dataset) if dataset.kind == "features" else 0
 
     def read(case: LabelledCase) -> Surveyed:
-        frames, fps = None, input_fps
+        frames = None
+        fps = data.input_fps
+        input_fps = data.input_fps
+        if dataset.kind == "videos":
+            with closing(Source(case.path, input_fps)) as source:
+                input_fps = input_fps if source.counted else None  # else it warned, and ignores it
+                fps = input_fps or source.stated_fps
         if dataset.kind == "features":
-            seconds = np.arange(sum(1 for _ in FeatureFile(case.path, size).vectors()))
-            samples: np.ndarray = np.asarray(read_features(case.path), np.float32)
+            seconds = _seconds_of_features(case.path, size)
+            samples: np.ndarray = read_features(case.path)
         else:
-            frames = cache.frames(case.path, recipe, input_fps, keep_blank)
-            seconds, samples = frames.seconds, frames.pixels
-            fps = fps or (stated_fps(case.path) if dataset.kind == "videos" else None)
+            frames = cache.frames(case.path, recipe, input_fps, data.keep_blank)
+            seconds = frames.seconds
+            samples = frames.pixels
         videos = (case.path,) if dataset.kind == "videos" else ()
         length = frames.length if frames else int(seconds[-1]) + 1
         recording = Recording(str(case.path), length, videos, input_fps)
@@ -79,7 +87,10 @@ def survey(
         labels = reading.indices
         if (labels[seconds] == UNLABELLED).all():
             raise SprmError(f"{case.track.source} labels no second of {case.path}")
-        content = hashlib.sha256(samples[:: 1 + len(samples) // 64].tobytes()).hexdigest()
+        some = samples[:: 1 + len(samples) // 64]
+        content = hashlib.sha256(
+            (some if frames else some.astype(np.float32)).tobytes()
+        ).hexdigest()
         return Surveyed(case, labels[seconds], frames, fps, reading, content)
 
     def attempt(number: int) -> Surveyed | str:
@@ -93,6 +104,21 @@ def survey(
         results = group.share(attempt, range(len(dataset.cases)))
     cases = [result for result in results if isinstance(result, Surveyed)]
     problems = [result for result in results if isinstance(result, str)]
+    refuse(problems + copies_in_two_splits(cases))
+    return cases
+
+
+def _seconds_of_features(path: Path, size: int) -> Indices:
+    """Those that `sprm-run` kept have none for a second without a picture."""
+    count = sum(1 for _ in FeatureFile(path, size).vectors())
+    note = read_note(path)
+    if note and note.cut_short:
+        raise SprmError(f"{path} was made from a video that is cut short")
+    return np.rint(note.times_s).astype(np.int64) if note else np.arange(count)
+
+
+def copies_in_two_splits(cases: list[Surveyed]) -> list[str]:
+    problems = []
     first: dict[str, LabelledCase] = {}
     for own in cases:
         if (twin := first.setdefault(own.content, own.case)).split != own.case.split:
@@ -100,8 +126,7 @@ def survey(
                 f"{twin.name} ({twin.split}) and {own.case.name} ({own.case.split}) are copies of "
                 "one case, in two splits"
             )
-    refuse(problems)
-    return cases
+    return problems
 
 
 def describe(cases: list[Surveyed], dataset: Dataset) -> str:

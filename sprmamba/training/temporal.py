@@ -1,64 +1,45 @@
 """The second stage: the temporal model, on whole cases of features."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from sprmamba.model import Settings, TemporalModel
 from sprmamba.model.temporal import Block, Stage
+from sprmamba.training.examples import Example, accuracy
 from sprmamba.training.kernels import with_fast_kernels
-from sprmamba.training.loss import multi_stage_loss
+from sprmamba.training.loss import disagreement, multi_stage_loss
+from sprmamba.training.plan import Plan
 from sprmamba.training.process_group import ProcessGroup
+from sprmamba.training.replays import LONGEST_REPLAY, Replay, Replayer
 from sprmamba_runtime._util.arrays import Floats
-from sprmamba_runtime.labels.clock import UNLABELLED, Indices
-from sprmamba_runtime.scoring.metrics import Segments
+from sprmamba_runtime.labels.clock import UNLABELLED
 
-_SAMPLE_FRAMES = 30_000  # enough for means, deviations and a linear model
-
-
-class Example(NamedTuple):
-    name: str
-    features: Callable[[], np.ndarray]  # (T, D), opened when needed so that memory stays bounded
-    labels: Indices
-
-    def read(self, rows: slice | Indices = slice(None)) -> Floats:
-        """Only these rows are converted, whatever type the file has."""
-        return np.asarray(self.features()[rows], np.float32)
+_MOST_PADDED = 1.5  # frames with padding, for each real one
+_EXAGGERATION = 3  # of the difference between two views
+_OUTPUT_AGREEMENT = 1.5  # the weights of the two terms, at an `agreement` of 1
+_INPUT_AGREEMENT = 10.0
 
 
-def accuracy(predicted: Indices, labels: Indices) -> float:
-    return float(100 * (predicted == labels)[labels != UNLABELLED].mean())
-
-
-def sample(examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
-    """Features and labels of frames spread evenly over the cases."""
-    step = 1 + sum(len(example.labels) for example in examples) // _SAMPLE_FRAMES
-    kept = [np.flatnonzero(example.labels != UNLABELLED)[::step] for example in examples]
-    parts = [(e.read(rows), e.labels[rows]) for e, rows in zip(examples, kept, strict=True)]
-    features, labels = (torch.from_numpy(np.concatenate(p)) for p in zip(*parts, strict=True))
-    return features, labels
-
-
-def standardisation(features: Tensor) -> tuple[Tensor, Tensor]:
-    """The mean and the scale of features (frames, D)."""
+def standardisation(features: Tensor, floor: float) -> tuple[Tensor, Tensor]:
+    """The mean and the scale of features (frames, D). `floor` is a share of the mean deviation."""
     deviation, mean = torch.std_mean(features, 0, correction=0)
     # A channel that hardly varied in training must not be blown up when it does vary later.
-    return mean, 1 / deviation.clamp(min=0.1 * deviation.mean().clamp(min=1e-5))
+    return mean, 1 / deviation.clamp(min=floor * deviation.mean().clamp(min=1e-5))
 
 
 @torch.no_grad()
-def new_model(settings: Settings, features: Tensor, seed: int) -> TemporalModel:
+def new_model(settings: Settings, features: Tensor, floor: float, seed: int) -> TemporalModel:
     """A model that starts as a linear one per frame, whose later stages pass their input on.
 
     From PyTorch's default weights, the first many epochs go to finding that.
     """
     torch.manual_seed(seed)
     model = TemporalModel(settings)
-    model.feature_mean, model.feature_scale = standardisation(features)
+    model.feature_mean, model.feature_scale = standardisation(features, floor)
     for block in model.modules():
         if isinstance(block, Block):
             block.out_proj.weight.zero_()
@@ -71,79 +52,112 @@ def new_model(settings: Settings, features: Tensor, seed: int) -> TemporalModel:
     return model
 
 
-@dataclass(frozen=True)
-class Augmentation:
-    pace: float = 2.0  # each stretch is replayed up to this many times faster or slower
-    splice: float = 0.0  # the share of phases that are swapped for the same phase of another case
-    noise: float = 0.0  # added to the features, in deviations
-
-    def replay(self, labels: Indices, rng: np.random.Generator) -> Indices:
-        """The seconds to show, in order. Each phase is cut into stretches at paces of their own."""
-        seconds = []
-        for start, end, _ in zip(*Segments.of(labels), strict=True):
-            length = max(1, round((end - start) * self.pace ** rng.uniform(-1, 1)))
-            steps = (self.pace ** rng.uniform(-0.5, 0.5, 4))[np.arange(length) * 4 // length]
-            reached = (steps.cumsum() - rng.uniform(0.01, 0.99) * steps) / steps.sum()
-            seconds.append(start + (reached * (end - start)).astype(np.int64))
-        return np.concatenate(seconds)
-
-
 class TemporalTask:
-    """`model` takes (batch, T, D) to (stages, batch, T, phases).
-
-    In a batch, shorter cases are padded at the end, which only a causal model does not see.
-    """
+    """`model` takes (batch, T, D) to (stages, batch, T, phases)."""
 
     def __init__(
         self,
         model: nn.Module,
         training: Sequence[Example],
         validation: Sequence[Example],
-        augmentation: Augmentation,
+        plan: Plan,
         group: ProcessGroup,
-        batch: int = 1,
     ) -> None:
-        self.model, self.items, self.batch = model.to(group.device), len(training), batch
+        self.model = model.to(group.device)
+        self.items = len(training)
+        self.batch = plan.batch
         self.fast, self.scan = with_fast_kernels(model, group.device)
-        self._training, self._validation = training, validation
-        self._augmentation, self._group = augmentation, group
-        self._stretches: dict[int, list[tuple[Example, slice]]] = {}
-        for example in training:
-            for start, end, phase in zip(*Segments.of(example.labels), strict=True):
-                self._stretches.setdefault(phase, []).append((example, slice(start, end)))
+        self._training = training
+        self._validation = validation
+        self._plan = plan
+        self._group = group
+        self._replayer = Replayer(training, plan)
+        self._views = 1 + len(training[0].varied)
+        # Shorter cases are padded at the end, which only a causal model does not see.
+        self._can_pad = not isinstance(model, TemporalModel) or model.settings.causal
 
-    def losses(
-        self, run: nn.Module, items: list[int], rng: np.random.Generator
-    ) -> Iterator[Tensor]:
-        features, labels = zip(*(self._varied(self._training[i], rng) for i in items), strict=True)
-        x = nn.utils.rnn.pad_sequence(list(features), True).to(self._group.device)
-        y = nn.utils.rnn.pad_sequence(list(labels), True, UNLABELLED).to(self._group.device)
-        if noise := self._augmentation.noise:
-            x = x + noise * torch.randn_like(x) / self.model.get_buffer("feature_scale")
+    def losses(self, items: list[int], rng: np.random.Generator) -> Iterator[Tensor]:
+        replays = [self._replayer.replay(self._training[item], rng) for item in items]
+        labelled = max(1, _labelled_frames(replays))
+        for part in self._parts(replays):
+            yield self._loss(part, rng) * (_labelled_frames(part) / labelled)
+
+    def _parts(self, replays: list[Replay]) -> Iterator[list[Replay]]:
+        """Those that go through the model at once: with little padding, and in bounded memory."""
+        if self._fit_together(replays):
+            yield replays
+            return
+        part: list[Replay] = []
+        for replay in sorted(replays, key=len):
+            if not self._fit_together([*part, replay]):
+                yield part
+                part = []
+            part.append(replay)
+        yield part
+
+    def _fit_together(self, replays: list[Replay]) -> bool:
+        lengths = [len(replay) for replay in replays]
+        padded = len(lengths) * max(lengths)
+        allowed = min(_MOST_PADDED * sum(lengths), LONGEST_REPLAY)
+        return len(lengths) == 1 or (self._can_pad and padded <= allowed)
+
+    def _loss(self, replays: list[Replay], rng: np.random.Generator) -> Tensor:
+        labels = self._padded([replay.labels for replay in replays], UNLABELLED)
+        views = [rng.integers(self._views, size=len(replay.pieces)) for replay in replays]
+        x = self._read(replays, views)
+        if self._views == 1 or not self._plan.agreement:
+            return multi_stage_loss(self._run(self._disturbed(x)), labels, self._plan.smoothing)
+        others = [(own + rng.integers(1, self._views, len(own))) % self._views for own in views]
+        difference = self._read(replays, others).sub_(x)
+        x = self._disturbed(x)
+        logits = self._run(torch.cat([x, x.add(difference, alpha=_EXAGGERATION)]))
+        # The first layer should not pass the difference on at all.
+        weight = self.model.get_parameter("stages.0.in_proj.weight")
+        passed_on = F.linear(difference, weight * self.model.get_buffer("feature_scale"))
+        first, second = logits.chunk(2, 1)
+        unsteadiness = _INPUT_AGREEMENT * passed_on.square().mean()
+        unsteadiness += _OUTPUT_AGREEMENT * disagreement(first, second, labels)
+        loss = multi_stage_loss(logits, labels.repeat(2, 1), self._plan.smoothing)
+        return loss + self._plan.agreement * unsteadiness
+
+    def _read(self, replays: list[Replay], views: list[np.ndarray]) -> Tensor:
+        return self._padded([r.read(own) for r, own in zip(replays, views, strict=True)], 0)
+
+    def _padded(self, arrays: list[np.ndarray], padding: int) -> Tensor:
+        tensors = [torch.from_numpy(array) for array in arrays]
+        return nn.utils.rnn.pad_sequence(tensors, True, padding).to(self._group.device)
+
+    def _disturbed(self, x: Tensor) -> Tensor:
+        """With noise on each frame, and an offset for the whole case, as another camera gives."""
+        scale = self.model.get_buffer("feature_scale")
+        if self._plan.noise:
+            x += torch.randn_like(x).mul_(self._plan.noise).div_(scale)
+        if self._plan.offset:
+            x += self._plan.offset * torch.randn_like(x[:, :1]) / scale
+        return x
+
+    def _run(self, features: Tensor) -> Tensor:
         with self._group.mixed_precision():
-            logits = run(x)
-        yield multi_stage_loss(logits, y)
-
-    def _varied(self, example: Example, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        parts = []
-        for start, end, phase in zip(*Segments.of(example.labels), strict=True):
-            others = self._stretches[phase]
-            swap = rng.random() < self._augmentation.splice
-            source, rows = (
-                others[rng.integers(len(others))] if swap else (example, slice(start, end))
-            )
-            parts.append((source.read(rows), source.labels[rows]))
-        features, labels = map(np.concatenate, zip(*parts, strict=True))
-        seconds = self._augmentation.replay(labels, rng)
-        return torch.from_numpy(features[seconds]), torch.from_numpy(labels[seconds])
+            logits: Tensor = self.fast(features)
+        return logits
 
     @torch.no_grad()
-    def predict(self, example: Example) -> Indices:
-        """In FP32, as the exported model runs."""
+    def logits(self, example: Example) -> Tensor:
+        """The last stage's (T, phases). In FP32, as the exported model runs."""
         features = torch.tensor(example.read(), device=self._group.device)
-        phases: Indices = self.fast(features[None])[-1, 0].argmax(-1).cpu().numpy()
-        return phases
+        logits: Tensor = self.fast(features[None])[-1, 0].cpu()
+        return logits
+
+    def probabilities(self, example: Example) -> Floats:
+        return self.logits(example).softmax(-1).numpy()
 
     def validate(self) -> float:
-        scores = self._group.share(lambda e: accuracy(self.predict(e), e.labels), self._validation)
+        def score(example: Example) -> float:
+            return accuracy(self.logits(example).argmax(-1).numpy(), example.labels)
+
+        scores = self._group.share(score, self._validation)
         return float(np.mean(scores)) if scores else 0.0
+
+
+def _labelled_frames(replays: list[Replay]) -> int:
+    return sum(int((replay.labels != UNLABELLED).sum()) for replay in replays)

@@ -87,7 +87,8 @@ def test_a_training_run_resumes(tmp_path, monkeypatch, caplog):
     assert done.exit_code == 0, done.exception
     assert "Resuming the temporal stage after epoch 2" in caplog.text
     curve = read_rows(tmp_path / "model.run/temporal.csv")
-    assert len(curve) == 4
+    as_by_its_own_release = pytest.approx([1.24752, 1.16284, 1.17422, 1.18933], abs=2e-5)
+    assert [float(row[1]) for row in curve] == as_by_its_own_release
     assert curve[:2] == read_rows(STORED / "v1_training/model.run/temporal.csv")
 
 

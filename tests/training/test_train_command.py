@@ -27,24 +27,12 @@ TINY += ["--stride", 4, "--learning-rate", 0.01]
 BIN = Path(sys.executable).parent
 
 
-@pytest.fixture
-def data(tmp_path):
-    """Phases a and c look the same, and only b between them tells them apart."""
-    rng = np.random.default_rng(0)
-    for folder in ("features", "groundTruth"):
-        (tmp_path / "data" / folder).mkdir(parents=True)
-    for case in range(10):
-        phases = np.arange(3).repeat(rng.integers(8, 20, 3))
-        features = np.eye(6)[phases % 2] + 0.2 * rng.standard_normal((len(phases), 6))
-        np.save(tmp_path / f"data/features/v{case}.npy", features.T)
-        (tmp_path / f"data/groundTruth/v{case}.txt").write_text("\n".join("abc"[i] for i in phases))
-    return tmp_path / "data"
-
-
 def checked(data, **labels):
     options = LabelSettings(**labels)
     dataset = find_dataset(data, DataOptions(), options, 0)
-    return survey(dataset, options, Recipe(), None, Cache(data.parent / "cache"), ProcessGroup())
+    return survey(
+        dataset, options, Recipe(), DataOptions(), Cache(data.parent / "cache"), ProcessGroup()
+    )
 
 
 def splits(data, **lists):
@@ -84,7 +72,7 @@ def test_two_processes_train_as_one_with_a_batch_of_two(command, data, tmp_path)
         np.save(features, np.load(features)[:, :24])
         labels = data / f"groundTruth/v{case}.txt"
         labels.write_text(labels.read_text()[:47])
-    arguments = [data, "--epochs", 2, *TINY, "--pace", 1, "--splice", 0, "--noise", 0]
+    arguments = [data, "--epochs", 2, *TINY, "--paper"]
     arguments += ["--dropout", 0, "--learning-rate", 1e-3]
     alone = command("sprm-train", *arguments, "--batch", 2, "-o", "one.safetensors")
     launch = ["--nproc-per-node", 2, "--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
@@ -111,10 +99,11 @@ def test_videos_are_sampled_as_the_runtime_does_and_fine_tuned(
         (tmp_path / f"data/phase_annotations/video0{case}-phase.txt").write_text(
             f"Frame\tPhase\n{rows}"
         )
-    arguments = ["data", "--epochs", 2, "--backbone", "start.safetensors", *TINY]
+    arguments = ["data", "--epochs", 2, "--no-freeze", "--backbone", "start.safetensors", *TINY]
     done = command("sprm-train", *arguments)
     assert done.returncode == 0, done.stderr
     assert "backbone epoch 2/2" in done.stderr
+    assert "--from keeps its temporal model" in done.stderr
     tuned = Checkpoint.load(tmp_path / "model.safetensors")
     assert tuned.card.labels == ("A", "B")
     pairs = zip(tuned.backbone.parameters(), checkpoint.backbone.parameters(), strict=True)

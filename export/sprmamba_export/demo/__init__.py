@@ -6,9 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sprmamba.checkpoint import Checkpoint
 from sprmamba.pretrained import load_backbone
-from sprmamba.training.temporal import Example
+from sprmamba.training.examples import Example
 from sprmamba_export.build import build_bundle
 from sprmamba_export.demo.drawing import write_video
 from sprmamba_export.demo.learning import train_model
@@ -48,7 +47,7 @@ def run_demo(folder: Path, backbone_source: str, seed: int, overwrite: bool) -> 
     cases = [_training_case(recipe, encoder, rng) for _ in numbers]
     _log.info("Training a small temporal model.")
     card = ModelCard(LABELS, recipe, "synthetic", Path(backbone_source).name)
-    checkpoint = Checkpoint(card, train_model(cases, seed), backbone)
+    checkpoint = train_model(cases, card, backbone, seed)
 
     parity = build_bundle(checkpoint, folder / "model", overwrite, exported_backbone=graph)
     checkpoint.save(checkpoint_path, overwrite)

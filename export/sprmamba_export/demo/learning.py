@@ -2,25 +2,30 @@
 
 from dataclasses import replace
 
-from sprmamba.model import Settings, TemporalModel
+from sprmamba.checkpoint import Checkpoint
+from sprmamba.model.backbone import Backbone
+from sprmamba.training.examples import Example, sample
+from sprmamba.training.finishing import finished
 from sprmamba.training.loop import Schedule, Trainer
+from sprmamba.training.plan import Plan
 from sprmamba.training.process_group import ProcessGroup
-from sprmamba.training.temporal import Augmentation, Example, TemporalTask, new_model, sample
-from sprmamba_export.demo.procedures import LABELS
+from sprmamba.training.temporal import TemporalTask, new_model
 from sprmamba_runtime._util.progress import progress
+from sprmamba_runtime.bundle.card import ModelCard
 
-_SETTINGS = Settings(
-    len(LABELS), first_width=32, stages=2, blocks=4, window=16, stride=4, history=64
-)
-_EPOCHS, _BATCH = 100, 6
+VALIDATION_CASES = 2
+_PLAN = replace(Plan(), epochs=100, pace=2)
 
 
-def train_model(cases: list[Example], seed: int) -> TemporalModel:
-    features, _ = sample(cases)
-    model = new_model(replace(_SETTINGS, feature_size=features.shape[1]), features, seed)
-    # Varied, so that a dozen cases cannot be learned by heart.
-    task = TemporalTask(model, cases, [], Augmentation(pace=2, splice=0.5), ProcessGroup(), _BATCH)
-    epochs = Trainer(task, Schedule(_EPOCHS, 3e-3, seed=seed)).epochs()
-    for _ in progress(epochs, _EPOCHS, "Training", " epochs"):
+def train_model(cases: list[Example], card: ModelCard, backbone: Backbone, seed: int) -> Checkpoint:
+    training = cases[VALIDATION_CASES:]
+    validation = cases[:VALIDATION_CASES]
+    features, _ = sample(training)
+    settings = _PLAN.settings(len(card.labels), features.shape[1])
+    model = new_model(settings, features, _PLAN.deviation_floor, seed)
+    task = TemporalTask(model, training, [], _PLAN, ProcessGroup())
+    epochs = Trainer(task, Schedule.of(_PLAN, seed)).epochs()
+    for _ in progress(epochs, _PLAN.epochs, "Training", " epochs"):
         pass
-    return model
+    checkpoint, _ = finished(Checkpoint(card, model, backbone), task, training, validation)
+    return checkpoint

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from safetensors import safe_open
 
-from sprmamba_runtime._util.arrays import Floats
+from sprmamba_runtime._util.arrays import Floats, Pixels
 from sprmamba_runtime._util.files import fingerprint
 from sprmamba_runtime._util.sealed import damaged, seal, unsealed
 from sprmamba_runtime.bundle import SELF_TEST, Bundle
@@ -166,6 +166,21 @@ class FeatureWriter:
         shape = (self._bundle.sizes.feature_size, len(self._times_s))
         header = {"descr": "<f4", "fortran_order": True, "shape": shape}
         np.lib.format.write_array_header_1_0(self._file, header)
+
+
+def probe_frames(size: int) -> Pixels:
+    """The self-test's pictures: coloured waves, noise, and flat colours.
+
+    They never change, since the notes of kept features tell backbones apart by them.
+    """
+    rng = np.random.default_rng(0)
+    y, x = np.mgrid[:size, :size, :1][:2] / size
+    waves = [128 + 127 * np.sin(a * x + b * y * y) for a, b in rng.uniform(-40, 40, (2, 2, 3))]
+    noise = rng.integers(0, 256, (size, size, 3))
+    flat = [
+        np.full_like(noise, colour) for colour in (0, 255, (255, 0, 0), (0, 255, 0), (0, 0, 255))
+    ]
+    return np.stack([*waves, noise, *flat]).astype(np.uint8)
 
 
 def _self_test_features(bundle: Bundle) -> Floats:
