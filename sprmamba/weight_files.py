@@ -17,7 +17,8 @@ from sprmamba_runtime.errors import SprmError, listed
 Weights = dict[str, Tensor]
 
 # Where training scripts keep the weights, such as `state_dict`, `model_state_dict` and `net`.
-_WEIGHT_KEY = re.compile(r"(?i)(model|net|network|module)?_?(state_?dict|state|weights)?")
+# DINO's keep a `student` too, but the `teacher` is the one to use.
+_WEIGHT_KEY = re.compile(r"(?i)(model|net|network|module)?_?(state_?dict|state|weights)?|teacher")
 _OTHER_STATE = re.compile(r"(?i)optim|sched|scaler|rng|callback|loop|metric|loss|criterion")
 _WRAPPERS = re.compile(r"(?<![^.])(?:_orig_mod|module)\.")  # torch.compile's and DataParallel's
 _LIGHTNING_NETWORKS = ("model.", "net.", "network.")

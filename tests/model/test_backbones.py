@@ -47,7 +47,9 @@ def test_a_torchvision_convnext_loads_as_dino_training_saves_it(tmp_path):
     stages = [layout(24, 32, 1), layout(32, 48, 2), layout(48, 64, 4), layout(64, None, 2)]
     original = torchvision.models.ConvNeXt(stages, layer_scale=0.5).eval()
     weights = {f"backbone.{name}": tensor for name, tensor in original.state_dict().items()}
-    torch.save({**weights, "head.last_layer.weight": torch.zeros(3)}, tmp_path / "a.pth")
+    teacher = {**weights, "head.last_layer.weight": torch.zeros(3)}
+    student = {f"module.{name}": tensor + 1 for name, tensor in teacher.items()}
+    torch.save({"student": student, "teacher": teacher, "epoch": 60}, tmp_path / "a.pth")
     backbone, _ = load_backbone(str(tmp_path / "a.pth"), "test_convnext", 64)
     original.classifier[2] = torch.nn.Identity()
     for layer in original.modules():  # timm's test network differs from its real ones in these
