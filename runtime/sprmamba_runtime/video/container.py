@@ -207,6 +207,8 @@ def _demux(
         except av.FFmpegError:
             if last is not None:
                 last.is_corrupt = True
+        except IndexError:  # how PyAV 17 ends a file in which a stream turned up late
+            break
         else:
             break
     if last is not None:

@@ -183,6 +183,8 @@ def _timed(
             stamps.clear()
             is_lost = True
             continue
+        if is_lost and frame.pts is None:
+            continue  # counting on from before the loss would make it too early
         stamp = expected if frame.pts is None else frame.pts
         expected = stamp + (frame.duration or 0)
         shuffled = source.decoder.has_b_frames and not source.reordered

@@ -7,6 +7,7 @@ size, and in a whole file that chain leads from each packet to the next, and the
 
 import os
 import re
+import zlib
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -208,6 +209,22 @@ class _Ivf(_Chain):
         return _Chunk(12 + int.from_bytes(header[:4], "little")) if any(header) else None
 
 
+class _Ogg(_Chain):
+    """FFmpeg drops a page whose checksum is wrong, with all the frames in it."""
+
+    _BITS_REVERSED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
+
+    def _chunk(self, header: bytes) -> _Chunk | None:
+        if len(header) < 27 or not header.startswith(b"OggS"):
+            return None
+        lengths = self._read(self._position + 27, header[26])
+        size = 27 + header[26] + sum(lengths)
+        page = self._read(self._position, size).translate(self._BITS_REVERSED)
+        # Ogg's checksum is zlib's, but for the order of the bits and the inversion at either end.
+        checksum = zlib.crc32(page[:22] + bytes(4) + page[26:], 0xFFFFFFFF) ^ 0xFFFFFFFF
+        return _Chunk(size) if checksum == int.from_bytes(page[22:26], "big") else None
+
+
 class _ProgramStream(_Chain):
     def __init__(self, file: BinaryIO) -> None:
         super().__init__(file)
@@ -297,6 +314,7 @@ _LAYOUTS: dict[str, type[Walk]] = {
     "mpeg": _ProgramStream,
     "mpegts": _TransportStream,
     "mxf": _Mxf,
+    "ogg": _Ogg,
 }
 
 
