@@ -66,6 +66,7 @@ class Run(Iterator[tuple[float, Prediction]]):
     lacks_timestamps: bool  # whether the times rest on a frame rate
     warnings: list[str]  # about the parts read so far
     blanks: list[tuple[float, float]]  # the start and end of each stretch left out so far
+    video_stream: int | None = None  # the one that is read, if there are several
 
     def __next__(self) -> tuple[float, Prediction]:
         return next(self._results)
@@ -163,11 +164,18 @@ class Recognizer:
         input_fps: float | None = None,
         *,
         keep_blank: bool = False,
+        video_stream: int | None = None,
     ) -> Iterator["Frame"]:
         """The video's samples, as this model's recipe takes them."""
         from sprmamba_runtime.video.reader import Video
 
-        return Video(Path(path), input_fps, self.bundle.card.recipe, keep_blank=keep_blank).frames()
+        return Video(
+            Path(path),
+            input_fps,
+            self.bundle.card.recipe,
+            video_stream=video_stream,
+            keep_blank=keep_blank,
+        ).frames()
 
     def run(
         self,
@@ -181,6 +189,7 @@ class Recognizer:
         keep_features: Keep | None = None,
         keyframes_s: float | None = None,
         keep_blank: bool = False,
+        video_stream: int | None = None,
     ) -> Run:
         """Each second's time and prediction, for a video or a .npy of features (D, T).
 
@@ -188,7 +197,7 @@ class Recognizer:
         file, in which each result depends on later frames, and "live" is `stream(context)`.
         `later_parts` are the videos in which the same case goes on. `keyframes_s` takes the nearest
         keyframe within so many seconds as each sample, at its true time. Samples without a picture
-        are left out, unless `keep_blank` is set.
+        are left out, unless `keep_blank` is set. `video_stream` chooses among several, from 0.
         """
         if mode not in ("offline", "live"):
             raise SprmError(f"the mode is {mode!r}; it must be offline or live")
@@ -210,7 +219,13 @@ class Recognizer:
             self.require_backbone()
             recipe = self.bundle.card.recipe
             video = Video(
-                parts[0], input_fps, recipe, parts[1:], keyframes_s, keep_blank=keep_blank
+                parts[0],
+                input_fps,
+                recipe,
+                parts[1:],
+                keyframes_s,
+                video_stream=video_stream,
+                keep_blank=keep_blank,
             )
             chunks = _counted(video.batches(self.pipeline.batch), video.expected_samples, progress)
         if sequence:
@@ -221,7 +236,8 @@ class Recognizer:
         results = _warning_if_unfamiliar(results, parts[0], warnings)
         if of_features:
             return Run(results, [0.0], False, warnings, [])
-        return Run(results, video.starts_s, video.lacks_timestamps, warnings, video.blanks)
+        chosen = video_stream if video.has_other_streams else None
+        return Run(results, video.starts_s, video.lacks_timestamps, warnings, video.blanks, chosen)
 
     def require_backbone(self) -> None:
         self.bundle.require_backbone()

@@ -23,6 +23,11 @@ def timestamp(seconds: float) -> str:
     return f"{clock(whole):0>8}.{milliseconds:03}"
 
 
+def is_damage(losses: Iterable[Loss]) -> bool:
+    """Whether more than the end is lost."""
+    return any(end_s is not None for _, end_s in losses)
+
+
 def lost_times(losses: Iterable[Loss]) -> str:
     """From the first whole second without a sample to the next that has one."""
     return listed(

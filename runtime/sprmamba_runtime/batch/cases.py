@@ -13,9 +13,7 @@ from sprmamba_runtime._util.folders import natural, walk
 from sprmamba_runtime.batch.settings import OVERLAY
 from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.results.output import Output
-
-# How the containers start that recorders save without a suffix.
-_CONTAINERS = re.compile(rb"....ftyp|\x1a\x45\xdf\xa3|RIFF....AVI |G.{187}G.{187}G", re.DOTALL)
+from sprmamba_runtime.video.finding import is_video
 
 
 @dataclass(frozen=True)
@@ -133,15 +131,9 @@ def _has_input_suffix(path: Path) -> bool:
 def _is_input(path: Path) -> bool:
     if path.name.startswith(("._", f"{RECORDS}-")) or path.name.endswith(OVERLAY):
         return False
-    try:
-        if _has_input_suffix(path):
-            return path.is_file() or not path.exists()  # a broken link is a failure, a pipe is not
-        if re.fullmatch(r"\.[A-Za-z]\w{1,4}", path.suffix) or not path.is_file():
-            return False
-        with path.open("rb") as file:
-            return bool(_CONTAINERS.match(file.read(512)))
-    except OSError:
-        return True  # running it gives the cause
+    if path.suffix.lower() == ".npy":
+        return os.path.isfile(path) or not os.path.exists(path)  # noqa: PTH110, PTH113 - no raising
+    return is_video(path)
 
 
 def _numbered(files: list[Path], ending: str, listing: Listing) -> Iterator[Case]:

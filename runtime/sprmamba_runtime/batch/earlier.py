@@ -2,13 +2,14 @@
 
 import logging
 import os
+from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 from sprmamba_runtime._util.files import fingerprint
-from sprmamba_runtime._util.times import clock
+from sprmamba_runtime._util.times import clock, lost_times
 from sprmamba_runtime.batch.cases import Listing
 from sprmamba_runtime.batch.ledger import Ledger, Record, stored_records
 from sprmamba_runtime.batch.names import archive_names
@@ -48,13 +49,20 @@ def check_unmixed(
 
 
 def check_nothing_is_lost(results: Path, new: Summary) -> None:
-    """Even --overwrite does not let a video that is cut short replace results that go further."""
+    """Even --overwrite does not let a cut or damaged video replace results that hold more."""
     if not new.cut_short:
         return
     try:
-        last_s = read_results(results).times_s[-1]
+        times_s = read_results(results).times_s
     except SprmError:
         return
+    for start_s, end_s in new.lost_s:
+        if end_s is not None and bisect_left(times_s, start_s) < bisect_left(times_s, end_s):
+            raise SprmError(
+                f"the video is damaged {lost_times([(start_s, end_s)])}, where {results} has rows, "
+                "so that was kept; remove it to replace it"
+            )
+    last_s = times_s[-1]
     if last_s >= new.duration_s:
         raise SprmError(
             f"the video is cut short, and {results} goes on to {clock(last_s)}, so that was kept; "

@@ -31,7 +31,9 @@ from sprmamba_runtime.results.output import SUFFIXES
 from sprmamba_runtime.results.provenance import note_path
 from sprmamba_runtime.results.segments import Segment, Summary
 
-FORMAT_VERSION = 2  # 2 added blank and unfamiliar stretches, and each file's inputs
+FORMAT_VERSION = (
+    2  # 2 added blank, unfamiliar and lost stretches, the video stream, and each file's inputs
+)
 
 
 @dataclass
@@ -46,12 +48,15 @@ class Record:
     inputs: dict[str, dict[str, str]] = field(default_factory=dict)  # by suffix; see views.py
     agreement: float | None = None  # with the report's truth, in percent
 
-    def change(self, new: "Record") -> str | None:
+    def change(self, new: "Record", video_stream: int | None) -> str | None:
         """What these results were made from, if the new record's would not be."""
         if self.sources != new.sources:
             return "another file of that name, or an earlier state of it"
         if self.summary and self.summary.lacks_timestamps and self.input_fps != new.input_fps:
             return "another --input-fps"
+        chosen = self.summary.video_stream if self.summary else None
+        if None not in (chosen, video_stream) and chosen != video_stream:
+            return "another --video-stream"
         return None
 
 

@@ -4,11 +4,12 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, count
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from sprmamba_runtime.batch.cases import Case
 from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.results.output import Output
+from sprmamba_runtime.video.finding import case_name
 
 INDEX = "index"
 _LONGEST_BYTES = 220  # file systems allow 255, and the suffixes need some
@@ -20,7 +21,7 @@ def plain_names(cases: Sequence[Case], output: Output | None) -> dict[str, str]:
         if len(cases) > 1:
             raise SprmError(f"with several inputs -o names a folder, not a file like {output.file}")
         return {cases[0].key: output.file.stem}
-    names = {case.key: PurePosixPath(case.key).stem for case in cases}
+    names = {case.key: case_name(Path(case.key)) for case in cases}
     first: dict[str, Case] = {}
     for case in cases:
         other = first.setdefault(names[case.key].casefold(), case)

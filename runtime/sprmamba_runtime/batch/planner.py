@@ -154,7 +154,7 @@ class Batch:
         ):
             raise SprmError(f"{case.parts[0]} holds features, so it has no pictures to write")
         if old := ledger.records.get(case.key):
-            if change := old.change(record):
+            if change := old.change(record, settings.video_stream):
                 self._stale[case.key] = old
                 if not ledger.overwrite:
                     raise SprmError(
@@ -273,6 +273,8 @@ class Batch:
             bool(record.summary.cut_short),
             record.files,
             record.summary.duration_s,
+            record.summary.lost_s,
+            record.summary.video_stream,
         ).write(results)
         give_permissions(note_path(results), earlier_note)
 

@@ -72,6 +72,7 @@ class Settings:
     overwrite: bool
     keep_blank: bool = False
     debounce: int | None = None  # None for the model's own
+    video_stream: int | None = None
 
     def without_folders(self, message: str, places: Iterable[Path]) -> str:
         """Reports are passed around, so they name files without the folders of this machine.

@@ -108,6 +108,7 @@ class Work:
         table = SegmentTable()
         unfamiliar = SegmentTable()
         write = features = cut_short = None
+        lost_s = []
         results = Path()
         with ExitStack() as stack:
             if settings.results in self.job.suffixes:
@@ -129,6 +130,7 @@ class Work:
                 keep_features=features.add if features else None,
                 keyframes_s=settings.files.keyframes,
                 keep_blank=settings.keep_blank,
+                video_stream=settings.video_stream,
             )
             try:
                 for time_s, prediction in stack.enter_context(closing(run)):
@@ -139,6 +141,7 @@ class Work:
                         write(time_s, prediction)
             except TruncatedVideoError as error:
                 cut_short = self._without_folders(str(error))
+                lost_s = error.lost_s
             if features:
                 self._path(FEATURES[1]).write_text(features.finish(bool(cut_short)), "utf-8")
         self._warnings = run.warnings
@@ -151,6 +154,8 @@ class Work:
             cut_short,
             run.blanks,
             [(stretch.start_s, stretch.end_s) for stretch in unfamiliar.segments],
+            lost_s,
+            run.video_stream,
         )
 
     def _without_folders(self, remark: str) -> str:
@@ -171,6 +176,7 @@ class Work:
                 path,
                 list(zip(self.job.parts, summary.starts_s, strict=False)),
                 self.settings.input_fps,
+                summary.video_stream,
                 lambda width: Banner(width, font, summary, samples, provenance),
                 self._progress,
                 self._warnings,
@@ -227,6 +233,7 @@ class Work:
         if of_video:
             recording.videos = job.parts
             recording.input_fps = self.settings.input_fps
+            recording.video_stream = summary.video_stream
         scored, how = pair_results(job.title, samples, track, recording, self.settings.labels)
         self._outcome.truth_read_as = how
         return spans_of(samples.labels, scored.truth)
@@ -243,6 +250,7 @@ class Work:
             job.parts[1:],
             self.settings.files.keyframes,
             self._warnings,
+            summary.video_stream,
             keep_blank=True,
         )
         return thumbnails(video, summary, samples, self._progress)

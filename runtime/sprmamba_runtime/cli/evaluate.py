@@ -9,13 +9,13 @@ import typer
 from sprmamba_runtime._util.files import (
     check_not_an_input,
     check_writable,
-    has_video_suffix,
     new_file,
 )
 from sprmamba_runtime.cli.console import new_app, run_app
 from sprmamba_runtime.cli.options import LabelOptions, grouped
 from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.labels.settings import PredictionSettings, TimeUnit
+from sprmamba_runtime.video.finding import is_video
 
 app = new_app()
 
@@ -69,7 +69,7 @@ def score(
         raise SprmError(f"--ribbons writes SVG, so {ribbons} must be a file of its own, in .svg")
     read = [*label_inputs(predictions), *label_inputs(truth), split, options.labels]
     if videos:
-        read += [path for path in videos.glob("*") if has_video_suffix(path)]
+        read += [path for path in videos.glob("*") if is_video(path)]
     check_not_an_input([json_file, ribbons], read)
     for path in filter(None, (json_file, ribbons)):
         check_writable(path, overwrite)

@@ -51,6 +51,7 @@ def run_files(
         options.overwrite,
         options.keep_blank,
         options.debounce,
+        options.video_stream,
     )
     bundle = Bundle.open(options.model)
     _check_model(bundle, options, files)
@@ -89,6 +90,7 @@ def _preview(inputs: list[Path], path: Path, options: RunOptions) -> None:
         options.overwrite,
         options.input_fps,
         options.keep_blank,
+        options.video_stream,
     )
     typer.echo(f"Wrote {path}, the first samples as the model sees them: {bundle.card.recipe}.")
 

@@ -96,6 +96,7 @@ def _settings(options: RunOptions, live: LiveOptions) -> LiveSettings:
         realtime=live.realtime,
         give_up_s=live.give_up,
         input_fps=options.input_fps,
+        video_stream=options.video_stream,
         input_options={key: value for key, _, value in pairs},
     )
 

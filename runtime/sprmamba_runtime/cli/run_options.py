@@ -54,6 +54,9 @@ class RunOptions:
         ),
     ] = None
     overwrite: Annotated[bool, Option("--overwrite", help="Replace result files.")] = False
+    video_stream: Annotated[
+        int | None, Option(metavar="N", min=0, help="Which of several video streams, from 0.")
+    ] = None
     keep_blank: Annotated[
         bool, Option("--keep-blank", help="Give a phase to blank pictures and test patterns too.")
     ] = False

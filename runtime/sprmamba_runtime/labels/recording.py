@@ -16,6 +16,7 @@ class Recording:
     videos: tuple[Path, ...] = ()  # its parts
     input_fps: float | None = None  # of pictures, or of a video without timestamps
     is_assumed: bool = False  # its length rests on a usual rate
+    video_stream: int | None = None  # which of several
 
     @cached_property
     def fps(self) -> float | None:
@@ -23,7 +24,7 @@ class Recording:
             return self.input_fps
         from sprmamba_runtime.video.frame_times import frame_rate
 
-        return frame_rate(self.videos[0], self.input_fps)
+        return frame_rate(self.videos[0], self.input_fps, self.video_stream)
 
     @cached_property
     def frame_times(self) -> Numbers | None:
@@ -31,4 +32,4 @@ class Recording:
             return None
         from sprmamba_runtime.video.frame_times import frame_times
 
-        return frame_times(self.videos, self.input_fps)
+        return frame_times(self.videos, self.input_fps, self.video_stream)

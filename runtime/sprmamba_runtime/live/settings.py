@@ -23,6 +23,7 @@ class LiveSettings:
     give_up_s: float | None = None
     input_fps: float | None = None
     input_options: Mapping[str, str] = field(default_factory=dict, repr=False)  # may hold secrets
+    video_stream: int | None = None  # which of several, from 0
     keep_blank: bool = False  # whether blank and frozen pictures are stepped like any other
 
     def __post_init__(self) -> None:

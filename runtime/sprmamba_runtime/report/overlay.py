@@ -42,6 +42,7 @@ def write_overlay(
     path: Path,
     parts: Sequence[tuple[Path, float]],
     input_fps: float | None,
+    video_stream: int | None,
     banner_for: Callable[[int], Banner],
     tick: Callable[[], object],
     warnings: list[str],
@@ -51,7 +52,9 @@ def write_overlay(
         raise SprmError("--overlay needs an FFmpeg with libx264, which this PyAV lacks")
     try:
         with (
-            closing(prefetch(_pictures(parts, input_fps, warnings), depth=2)) as pictures,
+            closing(
+                prefetch(_pictures(parts, input_fps, video_stream, warnings), depth=2)
+            ) as pictures,
             path.open("wb") as file,
         ):
             first = next(pictures)
@@ -86,12 +89,15 @@ def write_overlay(
 
 
 def _pictures(
-    parts: Sequence[tuple[Path, float]], input_fps: float | None, warnings: list[str]
+    parts: Sequence[tuple[Path, float]],
+    input_fps: float | None,
+    video_stream: int | None,
+    warnings: list[str],
 ) -> Generator[tuple[float, Pixels], None, None]:
     """Every frame and its time, upright, with square pixels, at the size of the first."""
     size = None
     for path, start_s in parts:
-        with closing(Source(path, input_fps, warnings=warnings)) as source:
+        with closing(Source(path, input_fps, video_stream, warnings)) as source:
             timeline = _EveryFrame(source, None)
             converter = PictureConverter(source.report)
             for _, frame in decode_all(source, timeline):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 from sprmamba_runtime._util.files import check_writable, new_file
 from sprmamba_runtime._util.sealed import seal, unsealed
+from sprmamba_runtime._util.times import Loss, is_damage, lost_times
 from sprmamba_runtime.errors import SprmError
 
 if TYPE_CHECKING:  # scoring reads the notes, and loads no model
@@ -75,9 +76,11 @@ class Note:
     provenance: Provenance
     input: Literal["video", "features", "live feed"]
     input_fps: float | None = None  # if the times rest on it
-    cut_short: bool = False
+    cut_short: bool = False  # or damaged
     files: dict[str, str] = field(default_factory=dict)  # the case's fingerprints, by suffix
     duration_s: float | None = None  # of the input, whose last seconds may have no rows
+    lost_s: list[Loss] = field(default_factory=list)  # to a cut or to damage
+    video_stream: int | None = None  # the one that was read, if there are several
 
     def __str__(self) -> str:
         made = self.provenance
@@ -92,7 +95,11 @@ class Note:
         sentences = [f"Model {made.model[:12]} at {made.precision}, in {mode}, on {sampling}."]
         if made.keep_blank and self.input != "features":
             sentences.append("Blank pictures were given phases too.")
-        if self.cut_short:
+        if self.video_stream is not None:
+            sentences.append(f"It is of video stream {self.video_stream}.")
+        if is_damage(self.lost_s):
+            sentences.append(f"The input was damaged {lost_times(self.lost_s)}.")
+        elif self.cut_short:
             sentences.append("The input was cut short.")
         return " ".join(sentences + made.notices)
 

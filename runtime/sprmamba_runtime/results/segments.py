@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from sprmamba_runtime._util.times import clock
+from sprmamba_runtime._util.times import Loss, clock, is_damage
 
 Span = tuple[float, float, str]  # start and end in seconds, and the phase
 Stretch = tuple[float, float]  # start and end in seconds
@@ -88,9 +88,11 @@ class Summary:
     starts_s: list[float]  # of the case's files
     lacks_timestamps: bool = False
     warnings: list[str] = field(default_factory=list)
-    cut_short: str | None = None  # the message, if so
+    cut_short: str | None = None  # the message, if a video is cut short or damaged
     blanks: list[Stretch] = field(default_factory=list)  # without a picture, so without rows
     unfamiliar: list[Stretch] = field(default_factory=list)  # unlike the training pictures
+    lost_s: list[Loss] = field(default_factory=list)  # to a cut or to damage
+    video_stream: int | None = None  # the one that was read, if there are several
 
     @property
     def duration_s(self) -> float:
@@ -124,7 +126,9 @@ class Entry:
     def status(self) -> str:
         if self.summary is None:
             return "failed"
-        return "cut short" if self.summary.cut_short else "incomplete" if self.error else "done"
+        if self.summary.cut_short:
+            return "damaged" if is_damage(self.summary.lost_s) else "cut short"
+        return "incomplete" if self.error else "done"
 
     @property
     def remarks(self) -> list[str]:

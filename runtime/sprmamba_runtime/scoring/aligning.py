@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from sprmamba_runtime._util.times import is_damage
 from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.labels.clock import Clock
 from sprmamba_runtime.labels.phases import Phases
@@ -75,7 +76,9 @@ def _recording(said: Side, true: Side, video: Path | None) -> Recording:
     """The case is as long as its predictions."""
     track = said.track
     recording = Recording(track.source, 0, (video,) if video else ())
-    if track.note and track.note.cut_short:
+    if track.note:
+        recording.video_stream = track.note.video_stream
+    if track.note and track.note.cut_short and not is_damage(track.note.lost_s[-1:]):
         recording.name += ", whose video was cut short,"
     if (length_s := said.length_s(recording)) is not None:
         recording.seconds = length_s

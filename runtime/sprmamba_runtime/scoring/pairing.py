@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from sprmamba_runtime._util.files import has_video_suffix
 from sprmamba_runtime._util.folders import visible
 from sprmamba_runtime.errors import SprmError, listed
 from sprmamba_runtime.labels.cases import (
@@ -28,6 +27,7 @@ from sprmamba_runtime.labels.truth import read_truth
 from sprmamba_runtime.results.rows import Samples
 from sprmamba_runtime.scoring.aligning import Side, align, needs_a_rate
 from sprmamba_runtime.scoring.summary import ScoredCase
+from sprmamba_runtime.video.finding import case_name, is_video
 
 _log = logging.getLogger(__name__)
 
@@ -136,8 +136,10 @@ def _check_comparable(said: list[Track], true: list[Track], phases: Phases) -> N
 
 
 def _videos(folder: Path, truth_keys: dict[str, str]) -> dict[str, Path]:
-    files = [file for file in visible(folder) if has_video_suffix(file) and file.is_file()]
-    found = {key: file for key, (_, file) in by_case(((f.stem, f) for f in files), folder).items()}
+    files = [file for file in visible(folder) if file.is_file() and is_video(file)]
+    found = {
+        key: file for key, (_, file) in by_case(((case_name(f), f) for f in files), folder).items()
+    }
     for key, file in list(found.items()):  # either camera has a trial's clock
         found.setdefault(label_key(key, ()), file)
     if missing := [key for key, own in truth_keys.items() if not {key, own} & found.keys()]:

@@ -108,7 +108,7 @@ class VideoFile:
     def packets(self, stream: VideoStream, is_only_video: bool) -> Iterator[Packet]:
         """In decoding order. Those that damage has touched are flagged `is_corrupt`."""
         if not self.can_reopen:
-            packets = with_flags_checked(_stream_packets(stream))
+            packets = with_flags_checked(_stream_packets(stream), Layout())
             yield from DamageFinder(stream, Layout()).marked(packets)
             return
         format_name = stream.container.format.name
@@ -119,7 +119,7 @@ class VideoFile:
                 packets = self._joined(stream, file, attempts)
             else:
                 packets = _stream_packets(stream, attempts)
-            packets = with_flags_checked(packets)
+            packets = with_flags_checked(packets, layout)
             if self.dicom and self.frame_times_us:
                 packets = _timed(packets, self.dicom.frame_starts, self.frame_times_us)
             finder = DamageFinder(stream, layout, bool(self.dicom and self.dicom.is_cut_short))

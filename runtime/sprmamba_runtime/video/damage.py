@@ -10,14 +10,14 @@ from av.video.stream import VideoStream
 
 from sprmamba_runtime._util.times import LONGEST_HOLD_S
 from sprmamba_runtime.video.decoding import Packet
-from sprmamba_runtime.video.layouts import Layout
+from sprmamba_runtime.video.layouts import AviLayout, Layout
 from sprmamba_runtime.video.payloads import Payloads
 
 _PARSER_LAG = 3  # FFmpeg may flag a packet this far ahead of the one that lost data
 _MOST_HELD = 256  # more packets than share a place in any container
 
 
-def with_flags_checked(packets: Iterable[Packet]) -> Iterator[Packet]:
+def with_flags_checked(packets: Iterable[Packet], layout: Layout) -> Iterator[Packet]:
     """Keep those of FFmpeg's own flags that mean a loss.
 
     It flags any break in a transport stream's packet count, which also comes of joining two
@@ -25,19 +25,25 @@ def with_flags_checked(packets: Iterable[Packet]) -> Iterator[Packet]:
     """
     window: deque[Packet] = deque()
     after_flag = False
+    suspects = 0
     for packet in packets:
         window.append(packet)
         if len(window) > _PARSER_LAG:
             is_flagged = window[0].is_corrupt
             if is_flagged:
                 is_alone = not after_flag and not any(p.is_corrupt for p in islice(window, 1, None))
-                window[0].is_corrupt = _is_loss(list(window), is_alone)
+                window[0].is_corrupt = False
+                if _is_loss(list(window), is_alone, layout):
+                    suspects = _PARSER_LAG
             after_flag = is_flagged
+            if suspects:
+                window[0].is_corrupt = True
+                suspects -= 1
             yield window.popleft()
     yield from window
 
 
-def _is_loss(packets: list[Packet], is_alone: bool) -> bool:
+def _is_loss(packets: list[Packet], is_alone: bool, layout: Layout) -> bool:
     """`packets` start with the flagged one."""
     for before, after in pairwise(packets):
         if before.dts is None or after.dts is None or not before.duration:
@@ -47,20 +53,23 @@ def _is_loss(packets: list[Packet], is_alone: bool) -> bool:
             return False
         if step > 1.5 * before.duration:
             return not after.is_keyframe or step * after.time_base <= LONGEST_HOLD_S
-    return is_alone and not any(packet.is_keyframe for packet in packets)
+    if not (is_alone and any(packet.is_keyframe for packet in packets)):
+        return is_alone
+    # Each of a recorder's segments may start a new count, at a keyframe.
+    places = [packet.pos for packet in packets if packet.pos is not None]
+    return bool(places) and layout.skips_inside_frame(min(places), max(places))
 
 
 class DamageFinder:
     """Holds each packet against the container's layout and the codec's rules."""
 
     def __init__(self, stream: VideoStream, layout: Layout, is_cut_short: bool = False) -> None:
-        format_name = stream.container.format.name
         self._layout = layout
         self._is_cut_short = is_cut_short
         self._payloads = Payloads(stream.codec_context)
-        self._avi_clock = _AviClock(stream) if format_name == "avi" else None
+        self._avi_clock = _AviClock(stream, layout) if isinstance(layout, AviLayout) else None
         # Where a container has no display times, FFmpeg takes each from the next packet.
-        self._borrows_times = format_name == "asf"
+        self._borrows_times = stream.container.format.name == "asf"
         self.has_lost_start = False  # known once there is a first packet
 
     def marked(self, packets: Iterable[Packet]) -> Iterator[Packet]:
@@ -105,8 +114,11 @@ def _spoiled(packets: list[Packet]) -> list[Packet]:
 class _AviClock:
     """AVI has no timestamps. FFmpeg counts the frames that it finds, so a hole would shift time."""
 
-    def __init__(self, stream: VideoStream) -> None:
+    def __init__(self, stream: VideoStream, layout: AviLayout) -> None:
+        self._layout = layout
         self._index = stream.index_entries
+        indexes = [other.index_entries for other in stream.container.streams]
+        self._first_indexed = min((index[0].pos for index in indexes if len(index)), default=0)
         # In a file without an index, FFmpeg makes one from its own count as it reads.
         self._is_stated = len(self._index) > 0 and (
             0 < stream.frames <= self._index[-1].timestamp + 2
@@ -129,7 +141,9 @@ class _AviClock:
         return follows_hole
 
     def _missed_before(self, position: int, count: int) -> int | None:
-        number = bisect_left(self._index, position, key=attrgetter("pos"))
-        if number == len(self._index) or self._index[number].pos != position:
-            return None
-        return self._index[number].timestamp - count
+        # FFmpeg lines the index up with the first chunk that it finds, even if earlier are lost.
+        for place in (position + self._first_indexed - self._layout.first_chunk, position):
+            number = bisect_left(self._index, place, key=attrgetter("pos"))
+            if number < len(self._index) and self._index[number].pos == place:
+                return self._index[number].timestamp - count
+        return None

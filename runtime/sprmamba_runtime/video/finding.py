@@ -29,5 +29,5 @@ def is_video(path: Path) -> bool:
 
 
 def case_name(video: Path) -> str:
-    """Its name without its suffix, if it has one."""
-    return video.stem if _SUFFIX.fullmatch(video.suffix) or has_video_suffix(video) else video.name
+    """Its stem. A DICOM identifier is kept whole, since its last number is no suffix."""
+    return video.name if re.search(r"(\.\d+){3}$", video.name) else video.stem

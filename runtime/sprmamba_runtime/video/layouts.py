@@ -9,6 +9,7 @@ import os
 import re
 import zlib
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import BinaryIO
 
 _HEADER_BYTES = 48  # enough for any chunk's header
@@ -38,6 +39,10 @@ class Layout:
 
     def reaches_end(self) -> bool:
         return True
+
+    def skips_inside_frame(self, start: int, stop: int) -> bool:
+        """Whether the count that a stream's pieces carry skips, other than at a frame's start."""
+        return False
 
 
 class Walk(Layout):
@@ -121,7 +126,9 @@ def _ebml_length(first_byte: int) -> int:
     return 9 - first_byte.bit_length()
 
 
-class _Avi(_Chain):
+class AviLayout(_Chain):
+    first_chunk = 0  # where the frames begin, once the walk has come so far
+
     def _chunk_start(self, packet_position: int) -> int:
         return packet_position - 8
 
@@ -134,6 +141,7 @@ class _Avi(_Chain):
             is_unfinished = size in (0, 0xFFFFFFFF)
             return _Chunk(12, 0 if is_unfinished else 8 + size, is_outermost=True)
         if header[:4] == b"LIST" and header[8:12] in (b"movi", b"rec "):
+            self.first_chunk = self.first_chunk or self._position + 12
             return _Chunk(12)
         return _Chunk(padded)
 
@@ -270,6 +278,7 @@ class _TransportStream(Walk):
     """Its packets have one size, and each starts with the letter G."""
 
     _BLOCK = 4096  # packets read at a time
+    _FRAME_START = 0x400000
 
     def __init__(self, file: BinaryIO) -> None:
         super().__init__(file)
@@ -287,6 +296,20 @@ class _TransportStream(Walk):
         if not self._packet_size:
             return True
         return self._is_in_step(self._size + (4 - self._lead if self._packet_size == 192 else 0))
+
+    def skips_inside_frame(self, start: int, stop: int) -> bool:
+        if not self._packet_size:
+            self._measure(start)
+        data = self._read(start + self._lead, min(stop - start, 1 << 24))
+        headers = [
+            int.from_bytes(data[i : i + 4], "big") for i in range(0, len(data), self._packet_size)
+        ]
+        # The stream's number and the flag for a payload are those of the first.
+        own = [header for header in headers if not (header ^ headers[0]) & 0x1FFF10]
+        return any(
+            (after - before) % 16 > 1 and not after & self._FRAME_START
+            for before, after in pairwise(own)
+        )
 
     def _measure(self, first_position: int) -> None:
         data = self._read(first_position, 64 * max(_TS_PACKET_SIZES))
@@ -307,7 +330,7 @@ class _TransportStream(Walk):
 
 _LAYOUTS: dict[str, type[Walk]] = {
     "asf": _Asf,
-    "avi": _Avi,
+    "avi": AviLayout,
     "flv": _Flv,
     "ivf": _Ivf,
     "matroska": _Matroska,

@@ -22,12 +22,13 @@ def write_preview(
     overwrite: bool,
     input_fps: float | None,
     keep_blank: bool,
+    video_stream: int | None,
 ) -> None:
     """The first samples, exactly as the backbone gets them, in rows."""
     if path.suffix.lower() != ".png":
         raise SprmError(f"--preview {path} must end in .png")
     with new_file(path, overwrite) as scratch:
-        video = Video(source, input_fps, recipe, keep_blank=keep_blank)
+        video = Video(source, input_fps, recipe, video_stream=video_stream, keep_blank=keep_blank)
         with closing(video.batches(SAMPLES)) as batches:
             ((_, frames),) = islice(batches, 1)
         rows = -(-len(frames) // _COLUMNS)

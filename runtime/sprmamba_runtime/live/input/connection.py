@@ -115,7 +115,7 @@ class Connection(BaseSource):
         self.backlog = Backlog()
         self._by_arrival = False
         self._failure: SprmError | None = None
-        super().__init__(Path(address.name), settings.input_fps, None)
+        super().__init__(Path(address.name), settings.input_fps, settings.video_stream)
         self._is_playlist = self._container.format.name in PLAYLISTS
         has_size = (self._container.size or 0) > 0 and not self._is_playlist
         # It has an end, and a second connection would start it again from the beginning.

@@ -94,7 +94,14 @@ class Feed:
         from sprmamba_runtime.video.reader import Video
 
         path = Path(self._address.target)
-        video = Video(path, self._settings.input_fps, self._recipe, keep_blank=True)
+        settings = self._settings
+        video = Video(
+            path,
+            settings.input_fps,
+            self._recipe,
+            video_stream=settings.video_stream,
+            keep_blank=True,
+        )
         origin = None
         for frame in video.frames():
             if frame.time_s >= self._skip_to:
