@@ -21,7 +21,7 @@ def test_the_page_follows_the_feed_and_other_pages_get_nothing(
     run = start(server.url(), "--name", "room", "--serve", "--listen", 0)
     page, requested, errors = browser.new_page(), [], []
     page.on("request", lambda request: requested.append(request.url))
-    page.on("pageerror", errors.append)
+    page.on("pageerror", lambda error: errors.append(error))
     page.goto(run.page)
     expect(page.locator(".signal")).to_have_text("Live")
     expect(page.locator("img")).to_be_visible()

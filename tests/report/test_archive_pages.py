@@ -74,7 +74,7 @@ def test_the_index_leads_to_reports_with_thumbnails_and_truth(run, page, tmp_pat
         assert row.locator("img").evaluate(READ_NUMBER) == 5 * int((start + end) / 2)
 
     page.evaluate("history.back()")
-    page.wait_for_url("**/index.html")
+    page.locator("#filter").wait_for()
     assert page.input_value("#filter") == "<B>" and shown.all_inner_texts() == [f"x/{name}.mp4"]
     assert length.get_attribute("aria-sort") == "ascending"
     shown.locator("a").click()

@@ -23,22 +23,22 @@ expect = pytest.importorskip("playwright.sync_api").expect
 
 
 def clip_with_sound(path, picture_s, sound_s, codec="libx264", seconds=10):
-    """Five frames a second. The picture and the sound start at those times."""
+    """25 frames a second. The picture and the sound start at those times."""
     with av.open(str(path), "w") as file:
         quiet = {"x265-params": "log-level=none"} if codec == "libx265" else {}
-        video = file.add_stream(codec, 5, quiet)
+        video = file.add_stream(codec, 25, quiet)
         video.codec_context.height, video.codec_context.width, _ = draw(0).shape
-        audio = file.add_stream("aac", 8000, layout="mono")
-        silence = np.zeros((1, 8000 * (picture_s + seconds - sound_s)), np.float32)
+        audio = file.add_stream("aac", 48000, layout="mono")
+        silence = np.zeros((1, 48000 * (picture_s + seconds - sound_s)), np.float32)
         sound = av.AudioFrame.from_ndarray(silence, "flt", "mono")
-        sound.sample_rate = 8000
-        sound.pts = 8000 * sound_s
-        sound.time_base = Fraction(1, 8000)
+        sound.sample_rate = 48000
+        sound.pts = 48000 * sound_s
+        sound.time_base = Fraction(1, 48000)
         file.mux([*audio.encode(sound), *audio.encode()])
-        for number in range(5 * seconds):
+        for number in range(25 * seconds):
             frame = av.VideoFrame.from_ndarray(draw(number), format="rgb24")
-            frame.pts = 5 * picture_s + number
-            frame.time_base = Fraction(1, 5)
+            frame.pts = 25 * picture_s + number
+            frame.time_base = Fraction(1, 25)
             file.mux(video.encode(frame))
         file.mux(video.encode())
     return path
@@ -100,7 +100,8 @@ def test_a_seek_counts_from_the_first_picture(page, tmp_path, name, picture_s, s
     page.goto(report_of(clip_with_sound(tmp_path / name, picture_s, sound_s)))
     freeze_playback(page)
     click_at(page, 0.45)
-    assert frame_on_show(page) == 22
+    # Firefox is out by the encoders' delays, which are a frame or three.
+    assert frame_on_show(page) / 25 == pytest.approx(4.5, abs=0.15)
 
 
 def test_only_the_cases_own_video_is_played(run, page, tmp_path):
@@ -133,7 +134,7 @@ def test_a_format_that_cannot_be_played_is_named(page, tmp_path):
     expect(page.locator("#no-video")).to_contain_text(
         "cannot play a.avi, which is MPEG-4 part 2 in AVI"
     )
-    page.goto(report_of(clip_with_sound(tmp_path / "b.mp4", 0, 0, "libx265")))
+    page.goto(report_of(clip_with_sound(tmp_path / "b.mp4", 0, 0, "libx265", 1), 1))
     if page.evaluate("MediaSource.isTypeSupported('video/mp4; codecs=hvc1.1.6.L120.90')"):
         assert frame_on_show(page) == 0
     else:
