@@ -10,6 +10,7 @@ import pytest
 from sprmamba_runtime.report.playback import describe_part
 from tests.batch.recordings import clip
 from tests.clips import draw, steady, write_clip
+from tests.dicom import wrap_stream
 from tests.report.reading import (
     PHONE,
     click_at,
@@ -100,8 +101,12 @@ def test_a_seek_counts_from_the_first_picture(page, tmp_path, name, picture_s, s
     page.goto(report_of(clip_with_sound(tmp_path / name, picture_s, sound_s)))
     freeze_playback(page)
     click_at(page, 0.45)
-    # Firefox is out by the encoders' delays, which are a frame or three.
-    assert frame_on_show(page) / 25 == pytest.approx(4.5, abs=0.15)
+    if page.context.browser.browser_type.name != "firefox":
+        assert frame_on_show(page) in (111, 112, 113)
+    elif name.endswith(".mp4"):
+        expect(page.locator("#no-video")).to_contain_text("whose sound starts before its picture")
+    else:  # it starts Matroska's clock a few frames off
+        assert frame_on_show(page) / 25 == pytest.approx(4.5, abs=0.2)
 
 
 def test_only_the_cases_own_video_is_played(run, page, tmp_path):
@@ -134,6 +139,8 @@ def test_a_format_that_cannot_be_played_is_named(page, tmp_path):
     expect(page.locator("#no-video")).to_contain_text(
         "cannot play a.avi, which is MPEG-4 part 2 in AVI"
     )
+    page.goto(report_of(wrap_stream(tmp_path / "c.dcm", clip(tmp_path / "c.mp4", 10))))
+    expect(page.locator("#no-video")).to_contain_text("cannot play c.dcm, which is a DICOM file")
     page.goto(report_of(clip_with_sound(tmp_path / "b.mp4", 0, 0, "libx265", 1), 1))
     if page.evaluate("MediaSource.isTypeSupported('video/mp4; codecs=hvc1.1.6.L120.90')"):
         assert frame_on_show(page) == 0

@@ -3,6 +3,8 @@
 const CHECKED_BYTES = 1 << 18; // from the middle of a file, as in playback.py
 const DURATION_TOLERANCE_S = 0.5;
 const CASE_TOLERANCE_S = 2; // a case's length is in whole seconds
+const SHORTEST_WAIT_S = 0.1; // between sound and picture; less is the encoders' delay
+const IS_FIREFOX = "mozHasAudio" in HTMLVideoElement.prototype;
 const USE_OVERLAY = "Add --overlay to the sprm-run command for a copy that browsers can play.";
 
 async function adler32(file) {
@@ -95,8 +97,8 @@ class Player {
 
   // `offset` leads from the case's clock to the player's.
   #original(part, url) {
-    const startsAtZero = "mozHasAudio" in this.video; // Firefox; the others keep the file's clock
-    const firstFrame = part.first_frame_s - (startsAtZero ? part.file_start_s : 0);
+    // Firefox starts every file at zero; the others keep the file's clock.
+    const firstFrame = part.first_frame_s - (IS_FIREFOX ? part.file_start_s : 0);
     return { url, part, name: part.name, offset: firstFrame - part.start_s };
   }
 
@@ -116,6 +118,7 @@ class Player {
     if (!source) return;
     if (!this.video.videoWidth) return this.#giveUp("unplayable"); // only its sound would play
     if (!source.verified && !this.#hasRightLength(source)) return this.#giveUp("another");
+    if (source.part && this.#misplacesPicture(source.part)) return this.#giveUp("misplaced");
     this.#ready = true;
     document.getElementById("playing").textContent = `Showing ${source.name}.`;
     this.seek(this.#wanted.time, this.#wanted.play);
@@ -128,6 +131,14 @@ class Player {
     if (!part.duration_s || !Number.isFinite(found)) return true;
     const lengths = [part.duration_s, part.duration_s + part.file_start_s];
     return lengths.some((length) => Math.abs(found - length) <= DURATION_TOLERANCE_S);
+  }
+
+  // Firefox 153 misreads the wait before the picture of an MP4 whose sound starts first.
+  #misplacesPicture(part) {
+    const wait = part.first_frame_s - part.file_start_s;
+    if (!IS_FIREFOX || !part.media_type.includes("mp4") || wait < SHORTEST_WAIT_S) return false;
+    const { buffered } = this.video;
+    return !buffered.length || Math.abs(buffered.start(0) - wait) > DURATION_TOLERANCE_S;
   }
 
   #isCaseLength(seconds) {
@@ -153,6 +164,9 @@ class Player {
     const faults = part.sources.filter((source) => source.part).map((source) => source.fault);
     if (faults.includes("unplayable") || !this.video.canPlayType(part.media_type ?? "")) {
       return `This browser cannot play ${part.name}, which is ${part.format}. ${USE_OVERLAY}`;
+    }
+    if (faults.includes("misplaced")) {
+      return `This browser mistimes ${part.name}, whose sound starts before its picture. ${USE_OVERLAY}`;
     }
     if (faults.includes("another")) {
       return `The ${part.name} that was found has another length, so it is not this case's video.`;
