@@ -1,9 +1,13 @@
 import random
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from benchmarks.debounce import count_segments, measure, read_cases
-from sprmamba_runtime import Debouncer, PhaseChange, SprmError
+from sprmamba_runtime import Debouncer, LiveSettings, PhaseChange, Recognizer, SprmError, Tracker
+from sprmamba_runtime.live.updates import Moment
+from sprmamba_runtime.recognizer import Result
 from sprmamba_runtime.results.debounce import DEFAULT_LEAD, choose_debounce, steady_segments
 from sprmamba_runtime.results.segments import SegmentTable
 
@@ -77,3 +81,19 @@ def test_steady_segments_start_where_the_live_events_say_that_each_phase_began(l
     steady = steady_segments(table.segments, lead)
     assert [(s.start_s, s.phase) for s in steady] == [(c.start_s, c.phase) for c in live]
     assert [s.end_s for s in steady] == [*(s.start_s for s in steady[1:]), len(phases)]
+
+
+@pytest.mark.parametrize(("own", "given", "lead"), [(None, None, 10), (2, None, 2), (2, 5, 5)])
+def test_a_live_feed_uses_the_models_debounce_unless_told(bundle, own, given, lead):
+    recognizer = Recognizer.open(bundle)
+    card = replace(recognizer.bundle.card, debounce=own)
+    recognizer.bundle = replace(recognizer.bundle, card=card)
+    tracker = Tracker(recognizer, LiveSettings(debounce=given), clock=lambda: 0.0)
+    features = np.ones(recognizer.bundle.sizes.feature_size, np.float32)
+    updates = []
+    for second in range(12):
+        probabilities = np.eye(len(card.labels), dtype=np.float32)[min(second, 1)]
+        result = Result(features=features, probabilities=probabilities)
+        updates += tracker.add(result, Moment(second, 0, second))
+    changes = [update.change for update in updates if getattr(update, "change", None)]
+    assert [change.delay_s for change in changes] == [0, lead - 1]

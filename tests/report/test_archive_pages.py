@@ -175,6 +175,7 @@ def test_subtitles_are_steady_by_the_models_debounce_and_the_tables_are_not(run,
     assert Path("out/a.vtt").read_text("utf-8").count("-->") == 1
     assert run(*command, "--debounce", 1).ok
     assert Path("out/a.vtt").read_text("utf-8").count("-->") == raw
+    assert "never smoothed" in run("in", "-o", "out", "--debounce", 3).text
 
 
 def test_no_picture_and_no_folder_name_is_written_unasked(run, tmp_path):

@@ -8,6 +8,8 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from urllib.parse import quote
 
+import numpy as np
+
 from sprmamba_runtime._util.files import fingerprint
 from sprmamba_runtime.batch.names import INDEX
 from sprmamba_runtime.batch.settings import CHAPTERS, OVERLAY, REPORT, SUBTITLES, Settings
@@ -55,13 +57,14 @@ def asked_inputs(
     if truth:
         mapping = settings.labels.labels
         options = vars(settings.labels) | {"labels": mapping and fingerprint(mapping)}
-        runs = [truth.starts.tolist(), truth.ends.tolist(), truth.words, truth.unit]
-        report[TRUTH] = _hash([runs, options])
+        track = vars(truth) | {"source": None, "applied": None}  # its file may be moved
+        report[TRUTH] = _hash([track, options])
     return {REPORT: report, SUBTITLES: captions, CHAPTERS: captions}
 
 
 def _hash(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()
+    text = json.dumps(value, default=lambda x: x.tolist() if isinstance(x, np.ndarray) else str(x))
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def is_outdated(made: Inputs, asked: Inputs, overwrite: bool) -> bool:

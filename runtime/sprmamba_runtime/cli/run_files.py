@@ -14,7 +14,14 @@ from sprmamba_runtime._util.files import check_not_an_input, printable
 from sprmamba_runtime._util.progress import progress_bar
 from sprmamba_runtime._util.times import clock
 from sprmamba_runtime.batch.planner import Batch
-from sprmamba_runtime.batch.settings import FileSettings, Mode, Settings
+from sprmamba_runtime.batch.settings import (
+    CHAPTERS,
+    REPORT,
+    SUBTITLES,
+    FileSettings,
+    Mode,
+    Settings,
+)
 from sprmamba_runtime.batch.work import Job, Outcome
 from sprmamba_runtime.bundle import Bundle
 from sprmamba_runtime.cli.console import say
@@ -37,6 +44,10 @@ def run_files(
     for name, other in needs.items():
         if given[name] is not None and not given[other]:
             raise SprmError(f"--{name.replace('_', '-')} applies only with --{other}")
+    if options.debounce and not {REPORT, SUBTITLES, CHAPTERS}.intersection(files.extras()):
+        raise SprmError(
+            "--debounce is for live feeds, reports, subtitles and chapters; rows are never smoothed"
+        )
     output = None if options.output is None else Output.parse(options.output, options.format_name)
     if files.extras() and output is None:
         raise SprmError("reports, subtitles and the like go beside the results; add -o FOLDER/")
