@@ -65,7 +65,7 @@ void run(const std::string& folder) {
   environment.DisableTelemetryEvents();
 
   Ort::SessionOptions options;
-  // Without this, an INT8 backbone overflows on x86 processors that lack VNNI.
+  // Without this, INT8 from a bundle of format 1 overflows on x86 processors that lack VNNI.
   options.AddConfigEntry("session.x64quantprecision", "1");
   Ort::Session session(environment, (folder + "/model.onnx").c_str(), options);
 

@@ -1,5 +1,6 @@
 """`sprm-export`."""
 
+from dataclasses import replace
 from enum import Enum
 from pathlib import Path
 from typing import Annotated
@@ -18,8 +19,9 @@ from sprmamba.options import (
 from sprmamba_runtime._util.defaults import DEFAULT_CONTEXT
 from sprmamba_runtime._util.files import check_not_an_input, check_writable
 from sprmamba_runtime.cli.console import new_app, run_app
-from sprmamba_runtime.cli.options import grouped
+from sprmamba_runtime.cli.options import LabelOptions, grouped
 from sprmamba_runtime.errors import SprmError
+from sprmamba_runtime.labels.settings import LabelSettings
 
 app = new_app()
 
@@ -45,6 +47,7 @@ class Precision(str, Enum):
     fp32 = "fp32"
     fp16 = "fp16"
     int8 = "int8"
+    auto = "auto"
 
 
 class PixelFormat(str, Enum):
@@ -119,12 +122,14 @@ def build(
         typer.Option("-o", "--output", help="The bundle. Default: $SPRM_MODEL, else ./sprm-model."),
     ] = None,
     precision: Annotated[
-        Precision, typer.Option(help="Of the backbone. fp16 is for GPUs.")
+        Precision,
+        typer.Option(help="Of the backbone. fp16 is for GPUs; auto builds every one that passes."),
     ] = Precision.fp32,
     calibrate: Annotated[
         list[Path] | None,
         typer.Option(
-            metavar="VIDEOS_OR_FOLDER", help="For int8: videos like those that it will be run on."
+            metavar="VIDEOS_OR_FOLDER",
+            help="For int8 and auto: videos like those that it will be run on.",
         ),
     ] = None,
     backbone: Annotated[
@@ -140,10 +145,14 @@ def build(
         ),
     ] = None,
     stride: Annotated[int | None, typer.Option(metavar="G", help="Likewise.")] = None,
-    labels: Annotated[Path | None, typer.Option(help="Phase names, as `id name` lines.")] = None,
+    truth: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="Labels of the --calibrate videos, to report accuracy."),
+    ] = None,
     backend: BackendOption = None,
     overwrite: OverwriteOption = False,
     *,
+    reading: LabelOptions,
     recipe: RecipeOptions,
 ) -> None:
     """Export a checkpoint as a bundle, and compare it with PyTorch.
@@ -157,25 +166,39 @@ def build(
 
     if more_videos and not calibrate:  # they follow it, as a shell expands *.mp4
         raise SprmError(f"build takes one checkpoint, and {more_videos[0]} is a second argument")
-    folder, videos = locate(output), (calibrate or []) + (more_videos or [])
+    if truth and not calibrate:
+        raise SprmError("--truth labels the videos of --calibrate; add those")
+    if not truth and replace(reading, labels=None) != LabelSettings():
+        raise SprmError("the options for reading labels apply only with --truth")
+    folder = locate(output)
+    videos = (calibrate or []) + (more_videos or [])
     changes = recipe.changes()
     check_destination(folder, overwrite)
     backend_names(backend)  # refuses one that cannot run
     require_export_extra()
     from sprmamba_export.build import build_bundle
+    from sprmamba_export.footage import Truth
+    from sprmamba_export.precisions import TITLES
     from sprmamba_export.sources import load_checkpoint
 
     preset = preprocess and preprocess.value
+    labels = reading.labels
     checkpoint = load_checkpoint(checkpoint_path, backbone, preset, labels, window, stride, changes)
     card = checkpoint.card
     report = build_bundle(
-        checkpoint, folder, overwrite, precision=precision.value, calibrate=videos, backend=backend
+        checkpoint,
+        folder,
+        overwrite,
+        precision=precision.value,
+        calibrate=videos,
+        truth=Truth(truth, reading, card.labels) if truth else None,
+        backend=backend,
     )
     typer.echo(format_report(report))
     if videos:
         record = Bundle.open(folder).provenance
         typer.echo("Compared with FP32, on frames that were not calibrated on:")
-        typer.echo(f"  {record['int8_cpu']}\n  {record['int8_gpu']}")
+        typer.echo("\n".join(f"  {record[key]}" for key in TITLES if key in record))
     takes = f"frames: {card.recipe}" if checkpoint.backbone else "features only"
     typer.echo(f"Wrote {folder} ({precision.value}; {takes}).")
     if not checkpoint.temporal.settings.causal:
@@ -279,8 +302,9 @@ def standalone(
     )
     check_destination(output, overwrite, STANDALONE)
     require_export_extra()
-    from sprmamba_export.standalone import write_standalone
+    from sprmamba_export.standalone import fastest_variant, write_standalone
 
+    bundle = fastest_variant(bundle, for_cpu)
     report = write_standalone(bundle, output, frames, context, for_cpu, overwrite)
     typer.echo(format_report(report))
     typer.echo(f"Wrote {output} ({bundle.precision}; {frames or 'features only'}).")

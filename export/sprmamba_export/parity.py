@@ -33,16 +33,18 @@ def check_backends(bundle: Bundle, backend: str | None, *suites: Suite) -> Repor
     """Run the suites on the back end named, or on every usable one. Raises if any check fails."""
     report = {}
     for name in backend_names(backend):
-        if name == "tensorrt-scan" and "tensorrt" in report and not bundle.causal:
+        if name == "tensorrt-scan" and backend != name and not bundle.causal:
             continue  # such a model has one temporal engine
-        try:
-            pipeline = backends.load_untested(bundle, name, bundle.has_backbone)
-        except BackendUnavailableError as error:
-            if backend not in (None, "auto"):
-                raise
-            _log.warning("Not checked: %s.", error)
-            continue
-        report[name] = [check for suite in suites for check in suite(bundle, pipeline)]
+        for variant in bundle.variants(name):
+            try:
+                pipeline = backends.load_untested(variant, name, bundle.has_backbone)
+            except BackendUnavailableError as error:
+                if backend not in (None, "auto") and variant.precision != "bf16":
+                    raise
+                _log.warning("Not checked: %s.", error)
+                continue
+            title = f"{name} at {variant.precision}" if bundle.choices else name
+            report[title] = [check for suite in suites for check in suite(variant, pipeline)]
     if not report:
         raise SprmError("no back end is usable; `sprm-run --doctor` gives the remedies")
     if not all(check.passed for checks in report.values() for check in checks):

@@ -68,9 +68,7 @@ def read_body(graph: onnx.GraphProto) -> list[Block]:
             weights.append(torch.zeros(len(weights[0])))
         layers.append(Layer(node.op_type, names, node.output[0], given, *weights))
         inside.add(node.output[0])
-    raise SprmError(
-        "int8 is for plain ResNets, and this backbone has other layers; use fp32 or fp16"
-    )
+    raise SprmError("int8 is for plain ResNets, and this backbone has other layers")
 
 
 def _blocks(layers: list[Layer]) -> list[Block]:

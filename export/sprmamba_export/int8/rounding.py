@@ -1,15 +1,14 @@
-"""Choosing each tensor's range and each weight's integer, one block after another."""
+"""Choosing each tensor's range, one block after another."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from sprmamba_export.int8.network import Block, Layer, Values, output_of, run_block
+from sprmamba_export.int8.network import Block, Values, output_of, run_block
+from sprmamba_export.int8.weights import RoundedWeights
 
 _SAMPLE = 200_000  # values on which a range is chosen
 
@@ -47,7 +46,7 @@ class RoundedBlock:
 
 
 def round_block(
-    block: Block, x: Tensor, symmetric: bool, given: QuantParams | None = None
+    block: Block, weights: RoundedWeights, x: Tensor, symmetric: bool, given: QuantParams | None
 ) -> tuple[RoundedBlock, Tensor]:
     """The block fitted to its exact input `x`, whose grid may be `given`, and its exact output.
 
@@ -55,13 +54,11 @@ def round_block(
     convolution to the shortcut before it rounds.
     """
     exact, source = run_block(block, x), block[0].inputs[0]
-    own = RoundedBlock([copy.copy(layer) for layer in block])
+    own = RoundedBlock(weights.layers, steps=weights.steps)
     grids, readers = own.grids, {name: layer for layer in block for name in layer.inputs}
     grids[source] = given or _best_grid(x, None, symmetric)
     for layer in own.layers:
         name, reader = layer.output, readers.get(layer.output)
-        if layer.kind == "Conv":
-            own.steps[name] = _round_weights(layer, exact[layer.inputs[0]], grids[layer.inputs[0]])
         if layer.kind == "MaxPool":
             grids[name] = grids[layer.inputs[0]]
         elif reader and reader.kind == "Add":
@@ -99,22 +96,13 @@ def _best_grid(x: Tensor, added: Tensor | None, symmetric: bool) -> QuantParams:
     return QuantParams.over(low, high, symmetric)
 
 
-def _round_weights(conv: Layer, x: Tensor, grid: QuantParams) -> Tensor:
-    """Round in place, and return the step of each output channel. The bias takes the mean error."""
-    # The floor keeps the bias within 32 bits, in a channel whose weights have all but vanished.
-    floor = (conv.bias.abs() / grid.step / 2**30).clamp(min=1e-12)
-    steps = torch.maximum(conv.weight.abs().amax((1, 2, 3)) / 127, floor)
-    rounded = (conv.weight / steps[:, None, None, None]).round() * steps[:, None, None, None]
-    missed = F.conv2d(x.mean(0, keepdim=True), conv.weight - rounded, **conv.geometry)
-    conv.weight, conv.bias = rounded, conv.bias + missed.mean((0, 2, 3))
-    return steps
-
-
-def round_body(blocks: list[Block], pixels: Tensor, symmetric: bool) -> list[RoundedBlock]:
+def round_body(
+    blocks: list[Block], weights: list[RoundedWeights], pixels: Tensor, symmetric: bool
+) -> list[RoundedBlock]:
     rounded: list[RoundedBlock] = []
-    for block in blocks:
+    for block, own_weights in zip(blocks, weights, strict=True):
         given = rounded[-1].grids[block[0].inputs[0]] if rounded else None
-        own, pixels = round_block(block, pixels, symmetric, given)
+        own, pixels = round_block(block, own_weights, pixels, symmetric, given)
         rounded.append(own)
     return rounded
 

@@ -19,11 +19,15 @@ from sprmamba_export.standalone.temporal import Fused, Rings, Temporal, Window
 from sprmamba_runtime import __version__
 from sprmamba_runtime._util.defaults import DEFAULT_CONTEXT
 from sprmamba_runtime.backends.cpu.session import import_onnxruntime
-from sprmamba_runtime.bundle import BACKBONE_GRAPH, Bundle
+from sprmamba_runtime.bundle import Bundle
 
 _log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1  # of model.json, and of the folder's layout
+
+
+def fastest_variant(bundle: Bundle, for_cpu: bool) -> Bundle:
+    return bundle.variants("onnx" if for_cpu else "tensorrt")[0]
 
 
 def write_standalone(
@@ -39,7 +43,8 @@ def write_standalone(
     Without `frames`, only the temporal parts are written.
     """
     import_onnxruntime()  # without it, the graphs could not be checked
-    backbone = bundle.cpu_backbone if for_cpu else bundle.folder / BACKBONE_GRAPH
+    bundle = fastest_variant(bundle, for_cpu)
+    backbone = bundle.cpu_backbone if for_cpu else bundle.gpu_backbone
     encoder = Encoder(frames, bundle.card.recipe, backbone) if frames else None
     plain: Temporal = Rings(bundle) if bundle.causal else Window(bundle, context)
     fused = Fused(bundle) if bundle.causal else None

@@ -7,12 +7,13 @@ from contextlib import contextmanager
 from sprmamba_plugins.driver import has_gpu
 from sprmamba_plugins.host import HostStep, usable_instruction_sets
 from sprmamba_plugins.host_build import KernelUnavailableError
+from sprmamba_runtime.backends.cpu.bfloat16 import Bfloat16Encoder
 from sprmamba_runtime.backends.cpu.session import OnnxEncoder, import_onnxruntime
 from sprmamba_runtime.backends.cpu.temporal import OnnxStep, with_function_bodies, with_scan_kernel
 from sprmamba_runtime.backends.cuda import onnx_provider
 from sprmamba_runtime.backends.cuda.device import run_a_kernel
 from sprmamba_runtime.backends.cuda.pipeline import KernelStep, on_gpu
-from sprmamba_runtime.backends.pipeline import CausalModel, Loader, Pipeline, SequenceModel
+from sprmamba_runtime.backends.pipeline import CausalModel, Encoder, Loader, Pipeline, SequenceModel
 from sprmamba_runtime.backends.self_test import SelfTest
 from sprmamba_runtime.backends.trt import runners
 from sprmamba_runtime.backends.trt.builder import import_tensorrt
@@ -23,11 +24,17 @@ from sprmamba_runtime.errors import BackendUnavailableError, SprmError
 _log = logging.getLogger(__name__)
 
 
+def _host_encoder(bundle: Bundle) -> Encoder:
+    if bundle.precision == "bf16":
+        return Bfloat16Encoder(bundle.cpu_backbone)
+    return OnnxEncoder(bundle.cpu_backbone, may_saturate=bundle.format_version == 1)
+
+
 def _on_host(
     causal: Callable[[Bundle], CausalModel], sequence: Callable[[Bundle], SequenceModel]
 ) -> Loader:
     def load(bundle: Bundle, backbone: bool) -> Pipeline:
-        encoder = OnnxEncoder(bundle.cpu_backbone) if backbone else None
+        encoder = _host_encoder(bundle) if backbone else None
         if bundle.causal:
             return Pipeline(bundle, encoder, causal(bundle))
         return Pipeline(bundle, encoder, sequence=sequence(bundle))
@@ -91,14 +98,32 @@ def load(bundle: Bundle, name: str, backbone: bool) -> tuple[str, Pipeline]:
     """The back end's name and pipeline. Only `auto` ever falls back."""
     if name == "auto":
         return _load_fastest(bundle, backbone)
+    if bundle.choices:
+        check_available(name)
+    *faster, last = bundle.variants(name) if backbone else [bundle]
+    for variant in faster:
+        try:
+            return name, _load_tested(variant, name, backbone)
+        except BackendUnavailableError as error:
+            _log.info("Not using %s: %s.", variant.precision, error.__cause__ or error)
+    return name, _load_tested(last, name, backbone)
+
+
+def _load_tested(bundle: Bundle, name: str, backbone: bool) -> Pipeline:
     pipeline = load_untested(bundle, name, backbone)
+    is_chosen = backbone and bool(bundle.choices)
+    checks = []
     if pipeline.on_gpu:  # what it runs was compiled on this machine
         # The recipe is tested for each size of frame when the first one comes.
         checks = SelfTest.load(bundle.folder / SELF_TEST).run(bundle, pipeline, full_size=False)
-        failed = [check for check in checks if not check.passed]
-        if failed:
-            raise BackendUnavailableError(f"the {name} back end fails its self-test: {failed[0]}")
-    return name, pipeline
+    elif is_chosen:
+        checks = SelfTest.load(bundle.folder / SELF_TEST).check_frames(bundle, pipeline)
+    for check in checks:
+        if not check.passed:
+            raise BackendUnavailableError(f"the {name} back end fails its self-test: {check}")
+    if is_chosen:
+        _log.info("The backbone runs in %s, the fastest precision that passes.", bundle.precision)
+    return pipeline
 
 
 def _load_fastest(bundle: Bundle, backbone: bool) -> tuple[str, Pipeline]:

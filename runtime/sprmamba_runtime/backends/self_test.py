@@ -19,7 +19,7 @@ LARGEST_ERROR = 1e-4  # of FP32
 LIVE_CONTEXT = 5  # of the stored live outputs
 # Of FP16 and INT8: the mean cosine of features, and the share of equal phases.
 LEAST_SIMILARITY = 0.99
-# Synthetic pictures often leave two phases this close in probability, and rounding may swap them.
+# Where two phases are this close in probability, neither is the answer, and rounding may swap them.
 NEAR_TIE = 0.05
 FULL_SIZE = Layout("rgb", 1080, 1920)
 
@@ -88,9 +88,14 @@ def check_end_to_end(
         return [check_temporal(name, found, expected)]
     if bundle.card.training == "untrained":  # its phases flip on near ties
         return []
+    return [Check(name, len(found), "agreement", agreement(found, expected, tie))]
+
+
+def agreement(found: Floats, expected: Floats, tie: float = 0) -> float:
+    """The share of the phases found that are within `tie` of the most probable one expected."""
     chosen = expected[np.arange(len(found)), found.argmax(1)]
     agrees = (chosen >= expected.max(1) - tie) & np.isfinite(found).all(1)
-    return [Check(name, len(found), "agreement", float(agrees.mean()))]
+    return float(agrees.mean())
 
 
 def check_pictures(found: Sequence[Pixels], expected: Sequence[Pixels]) -> list[Check]:
@@ -151,18 +156,21 @@ class SelfTest:
                 found = stepped(pipeline, self.features[: len(self.live)], LIVE_CONTEXT)
                 checks.append(check_temporal("live window", found, self.live))
             if pipeline.encoder:
-                checks += self._check_frames(bundle, pipeline)
+                checks += self.check_frames(bundle, pipeline)
             if pipeline.encoder and pipeline.on_gpu and full_size:
                 checks += _check_full_size(bundle, pipeline)
             return checks
         except SprmError as error:
             return [Check(f"stopped ({error})", 0, "error", np.nan)]
 
-    def _check_frames(self, bundle: Bundle, pipeline: Pipeline) -> list[Check]:
+    def check_frames(self, bundle: Bundle, pipeline: Pipeline) -> list[Check]:
         if self.frames is None or self.frame_features is None or self.frame_probabilities is None:
             return []
         rounded = self.int8_gpu_features if pipeline.on_gpu else self.int8_cpu_features
-        expected = self.frame_features if rounded is None else rounded
+        expected = rounded if bundle.precision == "int8" else self.frame_features
+        assert expected is not None
+        # Real frames say more about the phases than these can, and have judged such a graph.
+        was_gated = bundle.precision == "int8" or (bundle.choices and bundle.precision != "fp32")
         paths = {"": _push(pipeline, self.frames, 1)}
         if pipeline.batch > 1:  # a batch takes another path, and other kernels
             paths[", in a batch"] = _push(pipeline, self.frames, len(self.frames))
@@ -170,7 +178,7 @@ class SelfTest:
         for path, (features, found) in paths.items():
             checks.append(check_features(f"backbone{path}", bundle, features, expected))
             name = f"end to end{path}"
-            if rounded is None:
+            if not was_gated:
                 checks += check_end_to_end(name, bundle, found, self.frame_probabilities, NEAR_TIE)
             if pipeline.on_gpu and bundle.precision != "fp32" and bundle.causal:
                 # Whatever the backbone's rounding, the step must take exactly its features.

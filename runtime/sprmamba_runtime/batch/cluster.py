@@ -84,7 +84,7 @@ class _RemoteWorker:
             recognizer = Recognizer.open(
                 assignment.model, settings.backend, features_only=assignment.features_only
             )
-            if provenance_of(recognizer.bundle, settings) != assignment.provenance:
+            if provenance_of(recognizer.bundle, settings).setup != assignment.provenance.setup:
                 raise SprmError(f"it finds another model in {assignment.model} than the run did")
         except (SprmError, OSError) as error:
             return None, f"the worker on {where} cannot start: {error}"

@@ -267,7 +267,7 @@ class Batch:
         results = self._ledger.path(record.name, self._settings.results)
         earlier_note = self._ledger.earlier_status(note_path(results))
         Note(
-            self.provenance,
+            replace(self.provenance, precision=record.summary.precision or self._bundle.precision),
             "features" if holds_features(parts[0]) else "video",
             record.input_fps if record.summary.lacks_timestamps else None,
             bool(record.summary.cut_short),

@@ -156,6 +156,7 @@ class Work:
             [(stretch.start_s, stretch.end_s) for stretch in unfamiliar.segments],
             lost_s,
             run.video_stream,
+            bundle.precision,
         )
 
     def _without_folders(self, remark: str) -> str:

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,18 +17,23 @@ from sprmamba_runtime.bundle.card import ModelCard
 from sprmamba_runtime.bundle.familiarity import Familiarity
 from sprmamba_runtime.errors import SprmError
 
-FORMAT_VERSION = 2  # 2 added the recipe's graphs, the debounce and the summary of familiar features
+# Version 2 added the recipe's graphs, the debounce, the summary of familiar features and the
+# precision `auto`, and narrowed INT8's weights to 7 bits.
+FORMAT_VERSION = 2
 
 MANIFEST = "manifest.json"
 BACKBONE_GRAPH = "backbone.onnx"
 CPU_BACKBONE_GRAPH = "backbone_cpu.onnx"  # of INT8, which CPUs want in another form
+# For GPUs, in a bundle of the precision `auto`, whose BACKBONE_GRAPH is FP32.
+AUTO_GRAPHS = {"fp16": "backbone_fp16.onnx", "int8": "backbone_int8.onnx"}
 STEP_GRAPH = "temporal_step.onnx"
 SEQUENCE_GRAPH = "temporal_sequence.onnx"
 WEIGHTS = "temporal.safetensors"
 SELF_TEST = "self_test.safetensors"
 FAMILIARITY = "familiarity.safetensors"
 RECIPE_GRAPHS = {name: f"recipe_{name}.onnx" for name in ("rgb", "bgr", "rgba", "bgra", "nv12")}
-_GRAPHS = (BACKBONE_GRAPH, CPU_BACKBONE_GRAPH, STEP_GRAPH, SEQUENCE_GRAPH, *RECIPE_GRAPHS.values())
+_BACKBONES = (BACKBONE_GRAPH, CPU_BACKBONE_GRAPH, *AUTO_GRAPHS.values())
+_GRAPHS = (*_BACKBONES, STEP_GRAPH, SEQUENCE_GRAPH, *RECIPE_GRAPHS.values())
 FILES = (*_GRAPHS, WEIGHTS, SELF_TEST, FAMILIARITY)
 
 LARGEST_GRAPH_SIDE = 4096  # of a frame that the recipe's graphs take
@@ -52,6 +57,8 @@ class Bundle:
     precision: str  # of the backbone
     hashes: dict[str, str]  # by file name
     provenance: dict[str, str]
+    format_version: int
+    choices: dict[str, list[str]]  # if it was built as `auto`: each back end's, the fastest first
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str] | None = None) -> "Bundle":
@@ -70,12 +77,21 @@ class Bundle:
         with unsealed(
             (folder / MANIFEST).read_bytes(), FORMAT_VERSION, folder / MANIFEST
         ) as record:
-            settings, hashes = record["settings"], record["files"]
-            sizes = StepSizes.of(settings)
-            card, precision = ModelCard.from_json(record), record["precision"]
-            bundle = cls(folder, card, settings, sizes, precision, hashes, record["provenance"])
+            hashes = record["files"]
+            bundle = cls(
+                folder,
+                ModelCard.from_json(record),
+                record["settings"],
+                StepSizes.of(record["settings"]),
+                record["precision"],
+                hashes,
+                record["provenance"],
+                record["format_version"],
+                record.get("choices", {}),
+            )
             needed = [STEP_GRAPH if bundle.causal else SEQUENCE_GRAPH, WEIGHTS, SELF_TEST]
             needed += [BACKBONE_GRAPH, bundle.cpu_backbone.name] * bundle.has_backbone
+            needed += [name for name in _BACKBONES if name in hashes]
             if bundle.has_recipe_graph:
                 needed += RECIPE_GRAPHS.values()
             if FAMILIARITY in hashes:
@@ -105,6 +121,17 @@ class Bundle:
         if FAMILIARITY not in self.hashes:
             return None
         return Familiarity.from_arrays(load_file(self.folder / FAMILIARITY))
+
+    def variants(self, backend: str) -> "list[Bundle]":
+        """Itself at each precision that suits the back end, the fastest first."""
+        if self.precision != "auto":
+            return [self]
+        return [replace(self, precision=name) for name in self.choices[backend.partition("-")[0]]]
+
+    @property
+    def gpu_backbone(self) -> Path:
+        graphs = AUTO_GRAPHS if self.choices else {}
+        return self.folder / graphs.get(self.precision, BACKBONE_GRAPH)
 
     @property
     def cpu_backbone(self) -> Path:
@@ -160,12 +187,14 @@ def write_manifest(
     settings: dict[str, Any],
     precision: str,
     provenance: dict[str, str],
+    choices: dict[str, list[str]] | None = None,
 ) -> None:
     """Describe the files that are in `folder`, which makes it a bundle."""
     record = {
         **card.to_json(),
         "settings": settings,
         "precision": precision,
+        "choices": choices or {},
         "files": {name: _sha256(folder / name) for name in FILES if (folder / name).exists()},
         "provenance": provenance,
     }

@@ -93,6 +93,7 @@ class Summary:
     unfamiliar: list[Stretch] = field(default_factory=list)  # unlike the training pictures
     lost_s: list[Loss] = field(default_factory=list)  # to a cut or to damage
     video_stream: int | None = None  # the one that was read, if there are several
+    precision: str | None = None  # that the backbone ran in
 
     @property
     def duration_s(self) -> float:

@@ -72,7 +72,10 @@ def _int8_saturates() -> bool:
     return bool((session.run(None, factors)[0] != 64 * 255 * 127).any())
 
 
-def open_session(graph: Path | bytes, threads: int, operators: Path | None = None) -> Any:
+def open_session(
+    graph: Path | bytes, threads: int, operators: Path | None = None, may_saturate: bool = True
+) -> Any:
+    """`may_saturate` says that the graph may have INT8 weights of over 7 bits."""
     onnxruntime = import_onnxruntime()
     options = onnxruntime.SessionOptions()
     if operators:
@@ -81,7 +84,7 @@ def open_session(graph: Path | bytes, threads: int, operators: Path | None = Non
     # Threads that spin while they wait would take the cores that the decoder needs.
     options.add_session_config_entry("session.intra_op.spin_duration_us", "30")
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    if _int8_saturates():  # the exact kernels are three times slower, with VNNI or without
+    if may_saturate and _int8_saturates():  # the exact kernels are slower
         options.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     _sessions.add(session)
@@ -91,8 +94,8 @@ def open_session(graph: Path | bytes, threads: int, operators: Path | None = Non
 
 
 class OnnxEncoder:
-    def __init__(self, graph: Path | bytes) -> None:
-        self._session = open_session(graph, usable_cores())
+    def __init__(self, graph: Path | bytes, may_saturate: bool = True) -> None:
+        self._session = open_session(graph, usable_cores(), may_saturate=may_saturate)
 
     def encode(self, frames: Frames) -> Floats:
         features: Floats = self._session.run(["features"], {"frames": np.asarray(frames)})[0]

@@ -11,7 +11,7 @@ from sprmamba_runtime.backends.cpu.session import import_onnxruntime
 from sprmamba_runtime.backends.cpu.temporal import OnnxSequence
 from sprmamba_runtime.backends.cuda.device import Enqueue
 from sprmamba_runtime.backends.graph_bytes import integer_product
-from sprmamba_runtime.bundle import BACKBONE_GRAPH, RECIPE_GRAPHS, SEQUENCE_GRAPH, Bundle
+from sprmamba_runtime.bundle import RECIPE_GRAPHS, SEQUENCE_GRAPH, Bundle
 from sprmamba_runtime.errors import BackendUnavailableError
 from sprmamba_runtime.video.capture import Layout
 
@@ -93,8 +93,8 @@ class CudaEncoder:
         self._stream = stream
         # A session plans its convolutions anew whenever the batch size changes. So single frames
         # have one to themselves.
-        self._single = _open_session(bundle.folder / BACKBONE_GRAPH, stream)
-        self._batches = _open_session(bundle.folder / BACKBONE_GRAPH, stream)
+        self._single = _open_session(bundle.gpu_backbone, stream)
+        self._batches = _open_session(bundle.gpu_backbone, stream)
 
     def bind(self, frames: int, features: int, rows: int) -> Enqueue:
         side = self._bundle.card.recipe.size

@@ -22,7 +22,6 @@ from sprmamba_runtime._util.defaults import DEFAULT_CONTEXT
 from sprmamba_runtime.backends.cuda.device import BATCH
 from sprmamba_runtime.backends.graph_bytes import without_functions
 from sprmamba_runtime.bundle import (
-    BACKBONE_GRAPH,
     RECIPE_GRAPHS,
     SEQUENCE_GRAPH,
     STEP_GRAPH,
@@ -93,7 +92,7 @@ def build_engine(
         owner = _parse(trt, network, graph)
         network.get_input(0).shape = (1, *kind.shape)
     elif kind == "backbone":
-        owner = _parse(trt, network, (bundle.folder / BACKBONE_GRAPH).read_bytes())
+        owner = _parse(trt, network, bundle.gpu_backbone.read_bytes())
         add_profile(1, 1, 1)
         add_profile(2, batch, batch)
     elif kind == "fused":
@@ -153,7 +152,7 @@ def engine_entry(bundle: Bundle, kind: Kind, machine: tuple[str, ...]) -> CacheE
     if isinstance(kind, Layout):
         content = bundle.hashes[RECIPE_GRAPHS[kind.pixel_format]]
     elif kind == "backbone":
-        content = bundle.hashes[BACKBONE_GRAPH]
+        content = bundle.hashes[bundle.gpu_backbone.name]
     elif kind == "fused":  # it holds the weights in the kernel's layout
         content = bundle.hashes[WEIGHTS], bundle.sizes, source_digest()
     else:
