@@ -1,5 +1,6 @@
 """Recordings as hospitals keep them: DICOM, stereo, several streams, a second picture."""
 
+import tracemalloc
 from fractions import Fraction
 from itertools import accumulate
 
@@ -69,9 +70,11 @@ def test_jpeg_frames_are_timed_by_their_tags(tmp_path, jpegs, fragments, tags, r
     assert stated_fps(path) == rate
 
 
-def test_jpeg_frames_may_each_have_their_own_time(tmp_path, jpegs):
+@pytest.mark.filterwarnings("ignore:The value for the data element")
+@pytest.mark.parametrize("spare", [0, 20_000])  # past 64 KB, the tag is stored as plain bytes
+def test_jpeg_frames_may_each_have_their_own_time(tmp_path, jpegs, spare):
     steps_ms = [0, *np.random.default_rng(0).choice([40, 100, 700], len(TIMES) - 1).tolist()]
-    path = wrap_jpegs(tmp_path / "a.dcm", jpegs, FrameTimeVector=steps_ms)
+    path = wrap_jpegs(tmp_path / "a.dcm", jpegs, FrameTimeVector=steps_ms + [40] * spare)
     assert sampled(path) == on_screen([Fraction(ms, 1000) for ms in accumulate(steps_ms)])
 
 
@@ -207,3 +210,24 @@ def test_no_real_frame_is_taken_for_two_pictures(shared_data):
         for frame in sample_frames(path):
             watch.look(frame.rgb)
     assert not remarks
+
+
+def test_the_byte_that_pads_a_fragmented_mp4_in_dicom_is_no_damage(tmp_path):
+    options = {"movflags": "frag_keyframe+empty_moov"}
+    clip = write_clip(tmp_path / "a.mp4", TIMES, rate=10, container=options)
+    if clip.stat().st_size % 2 == 0:
+        clip.write_bytes(clip.read_bytes() + b"\0\0\0\x09free\0")
+    assert sampled(wrap_stream(tmp_path / "a.dcm", clip)) == on_screen(TIMES)
+
+
+def test_a_long_dicom_file_is_not_read_into_memory(tmp_path):
+    clip = write_clip(tmp_path / "a.mp4", TIMES, rate=10, container={"movflags": "faststart"})
+    size = 32 << 20
+    clip.write_bytes(clip.read_bytes() + size.to_bytes(4, "big") + b"free".ljust(size - 4))
+    path = wrap_stream(tmp_path / "a.dcm", clip)
+    tracemalloc.start()
+    try:
+        assert sampled(path) == on_screen(TIMES)
+        assert tracemalloc.get_traced_memory()[1] < size / 8
+    finally:
+        tracemalloc.stop()

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import accumulate
 from pathlib import Path
+from statistics import fmean
 from typing import Any, BinaryIO
 
 from sprmamba_runtime.errors import SprmError
@@ -28,6 +29,7 @@ _JPEG = ("1.2.840.10008.1.2.4.50", "1.2.840.10008.1.2.4.51")  # baseline and ext
 _PIXEL_DATA = b"\xe0\x7f\x10\x00"
 _ITEM = b"\xfe\xff\x00\xe0"
 _END_OF_ITEMS = b"\xfe\xff\xdd\xe0"
+_LONGEST_FRAME_MS = 100_000
 _MOST_FRAGMENTS = 5_000_000  # a day at 50 frames a second
 
 
@@ -59,7 +61,7 @@ class Header:
                     syntax.name if syntax.is_transfer_syntax else "a private transfer syntax",
                     syntax in pydicom.uid.MPEGTransferSyntaxes,
                     syntax in _JPEG,
-                    int(tags.get("NumberOfFrames") or 1),
+                    int(max(_numbers(tags, "NumberOfFrames"), default=1)),
                     _frame_time_ms(tags),
                     _frame_steps_ms(tags),
                     pixels_at if file.read(4) == _PIXEL_DATA else None,
@@ -76,21 +78,27 @@ class Header:
         return self.is_mpeg or (self.frames > 1 and is_timed)
 
 
+def _numbers(tags: Any, name: str) -> list[float]:
+    """From the tag's own text, since pydicom leaves one of over 64 KB unparsed. Empty if faulty."""
+    text = (tags.get_item(name).value if name in tags else None) or b""
+    try:
+        numbers = [float(number) for number in text.strip(b"\0").split(b"\\")]
+    except ValueError:
+        return []
+    return numbers if all(0 <= number < 1e8 for number in numbers) else []
+
+
 def _frame_time_ms(tags: Any) -> float | None:
-    rate = float(tags.get("CineRate") or tags.get("RecommendedDisplayFrameRate") or 0)
-    time_ms = float(tags.get("FrameTime") or 0) or (1000 / rate if rate else 0)
-    return time_ms if 0 < time_ms < math.inf else None
+    rates = _numbers(tags, "CineRate") + _numbers(tags, "RecommendedDisplayFrameRate")
+    times_ms = _numbers(tags, "FrameTime") + [1000 / rate for rate in rates if rate]
+    return next((time_ms for time_ms in times_ms if 1 <= time_ms <= _LONGEST_FRAME_MS), None)
 
 
 def _frame_steps_ms(tags: Any) -> list[float]:
-    if "FrameTimeVector" not in tags or tags["FrameTimeVector"].VM < 2:
+    if tags.get("FrameIncrementPointer") == _FRAME_TIME and _numbers(tags, "FrameTime"):
         return []
-    if tags.get("FrameIncrementPointer") == _FRAME_TIME and tags.get("FrameTime"):
-        return []
-    steps = tags.FrameTimeVector
-    # Past 64 KB, the vector is stored as plain bytes.
-    steps_ms = list(map(float, steps.split(b"\\") if isinstance(steps, bytes) else steps))
-    return steps_ms if all(0 <= step < math.inf for step in steps_ms) and any(steps_ms) else []
+    steps_ms = _numbers(tags, "FrameTimeVector")
+    return steps_ms if len(steps_ms) > 1 and 1 <= fmean(steps_ms[1:]) <= _LONGEST_FRAME_MS else []
 
 
 class DicomVideo:
@@ -157,7 +165,7 @@ class DicomVideo:
     def rate(self) -> Fraction | None:
         """Frames a second, on average."""
         steps_ms = self.header.frame_steps_ms[1:]
-        time_ms = sum(steps_ms) / len(steps_ms) if any(steps_ms) else self.header.frame_time_ms
+        time_ms = fmean(steps_ms) if steps_ms else self.header.frame_time_ms
         return (1000 / Fraction(time_ms)).limit_denominator(1001) if time_ms else None
 
     def frame_times_us(self) -> list[int] | None:

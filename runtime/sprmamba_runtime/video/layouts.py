@@ -51,8 +51,12 @@ class Walk(Layout):
         self._size = file.seek(0, os.SEEK_END)
         self._position = 0
 
+    def _is_at_end(self) -> bool:
+        """DICOM pads a stream to an even length."""
+        return self._position == self._size or self._read(self._position, 2) == b"\0"
+
     def _read(self, position: int, count: int) -> bytes:
-        self._file.seek(max(position, 0))
+        self._file.seek(min(max(position, 0), self._size))
         return self._file.read(count)
 
 
@@ -71,10 +75,8 @@ class _Chain(Walk):
 
     def reaches_end(self) -> bool:
         self._walk(self._size)
-        return self._promised_end <= self._size and self._position in (
-            self._size,
-            self._outermost_end,
-        )
+        is_at_end = self._position == self._outermost_end or self._is_at_end()
+        return is_at_end and self._promised_end <= self._size
 
     def _walk(self, stop: int) -> None:
         while self._position < stop:

@@ -28,9 +28,9 @@ class Mp4Layout(Walk):
 
     def reaches_end(self) -> bool:
         whole = self._walk(self._size)
-        if self._is_stuck:  # cameras put data of their own after the last box
-            return not self._is_fragmented
-        return whole and self._position == self._size
+        if self._is_stuck and not self._is_fragmented:
+            return True  # cameras put data of their own after the last box
+        return whole and self._is_at_end()
 
     def is_unfinished(self) -> bool:
         """For a file that FFmpeg cannot open, which may be of another kind."""
@@ -73,7 +73,7 @@ class Mp4Layout(Walk):
 
     def _box(self, position: int) -> tuple[bytes, int, int] | None:
         """Its kind, and where its body starts and ends. None if no box starts here."""
-        header = self._read(min(position, self._size), 16)
+        header = self._read(position, 16)
         kind = header[4:8]
         size = int.from_bytes(header[:4], "big")
         body = position + 8
