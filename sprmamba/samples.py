@@ -8,11 +8,11 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from sprmamba_runtime._util.arrays import Pixels
-from sprmamba_runtime._util.files import has_video_suffix
 from sprmamba_runtime._util.folders import natural, visible, walk
 from sprmamba_runtime._util.prefetch import prefetch
 from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.video.blank import BlankFilter
+from sprmamba_runtime.video.finding import is_video
 from sprmamba_runtime.video.recipe import LARGEST_PICTURE, Recipe
 
 _PICTURES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
@@ -23,7 +23,7 @@ def find_recordings(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     files = walk(path).visible()
-    videos = {file for file in files if has_video_suffix(file)}
+    videos = {file for file in files if is_video(file)}
     if not (found := videos or {f.parent for f in files if f.suffix.lower() in _PICTURES}):
         raise SprmError(f"{path} holds no videos and no pictures")
     return sorted(found, key=natural)
@@ -41,7 +41,12 @@ class Samples:
     """Each second and its picture, to be read once. Blank ones are left out, as by `sprm-run`."""
 
     def __init__(
-        self, source: Path, recipe: Recipe, fps: float | None = None, keep_blank: bool = False
+        self,
+        source: Path,
+        recipe: Recipe,
+        fps: float | None = None,
+        keep_blank: bool = False,
+        video_stream: int | None = None,
     ) -> None:
         self._samples: Iterator[tuple[float, Pixels]]
         if source.is_dir():
@@ -52,7 +57,7 @@ class Samples:
         else:
             from sprmamba_runtime.video.reader import Video  # only videos need PyAV
 
-            video = Video(source, fps, recipe, keep_blank=keep_blank)
+            video = Video(source, fps, recipe, video_stream=video_stream, keep_blank=keep_blank)
             self._samples = ((frame.time_s, frame.rgb) for frame in video.frames())
             self._blanks = video.blanks
         self._last_second = -1

@@ -66,16 +66,23 @@ class Cache:
         return path
 
     def frames(
-        self, source: Path, recipe: Recipe, input_fps: float | None, keep_blank: bool = False
+        self,
+        source: Path,
+        recipe: Recipe,
+        input_fps: float | None,
+        keep_blank: bool = False,
+        video_stream: int | None = None,
     ) -> Frames:
         def chunks() -> Iterator[bytes]:
-            samples = Samples(source, recipe, input_fps, keep_blank)
+            samples = Samples(source, recipe, input_fps, keep_blank, video_stream)
             for second, rgb in samples:
                 yield second.to_bytes(8, "little") + recipe.square(rgb).tobytes()
             yield samples.length.to_bytes(8, "little")
 
         pictorial = replace(recipe, mean=(0, 0, 0), std=(1, 1, 1))
-        name = digest(_FORMAT_VERSION, identity(source), pictorial, input_fps, keep_blank)
+        name = digest(
+            _FORMAT_VERSION, identity(source), pictorial, input_fps, keep_blank, video_stream
+        )
         return Frames(self._entry(f"{name}.frames", chunks), recipe.resize)
 
     def features(

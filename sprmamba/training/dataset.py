@@ -7,7 +7,6 @@ from pathlib import Path
 
 from sprmamba.training.options import DataOptions
 from sprmamba.training.splits import SPLITS, divided_groups, draw_splits, group_of
-from sprmamba_runtime._util.files import has_video_suffix
 from sprmamba_runtime._util.folders import visible
 from sprmamba_runtime.errors import SprmError, listed
 from sprmamba_runtime.labels.cases import by_case, one_camera, read_cases, read_split
@@ -15,6 +14,7 @@ from sprmamba_runtime.labels.mapping import mapping_beside, read_ids
 from sprmamba_runtime.labels.phases import Phases
 from sprmamba_runtime.labels.settings import LabelSettings
 from sprmamba_runtime.labels.track import Track
+from sprmamba_runtime.video.finding import case_name, is_video
 
 _log = logging.getLogger(__name__)
 
@@ -85,7 +85,7 @@ def _inputs(folder: Path, wanted: str | None) -> tuple[str, dict[str, tuple[str,
     inside = {path.name.casefold(): visible(path) for path in visible(folder) if path.is_dir()}
     videos = inside.get("videos") or inside.get("video") or visible(folder)
     found = {
-        "videos": [(p.stem, p) for p in videos if has_video_suffix(p)],
+        "videos": [(case_name(p), p) for p in videos if is_video(p)],
         "frames": [(p.name, p) for p in inside.get("frames", []) if p.is_dir()],
         "features": [(p.stem, p) for p in inside.get("features", []) if p.suffix.lower() == ".npy"],
     }

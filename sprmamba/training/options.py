@@ -75,6 +75,10 @@ class DataOptions:
         Path | None,
         typer.Option(metavar="DIR", help="For frames and features. Default: sprm-cache beside -o."),
     ] = None
+    video_stream: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=0, help="In videos with several streams: which, from 0."),
+    ] = None
     keep_blank: Annotated[
         bool, typer.Option("--keep-blank", help="Train on blank pictures and test patterns too.")
     ] = False

@@ -24,6 +24,7 @@ from sprmamba_runtime.labels.reading import Reading, Recording, how_read, lay
 from sprmamba_runtime.labels.settings import LabelSettings
 from sprmamba_runtime.video.recipe import Recipe
 from sprmamba_runtime.video.source import Source
+from sprmamba_runtime.video.streams import StreamChoiceError
 
 _log = logging.getLogger(__name__)
 
@@ -69,20 +70,22 @@ def survey(
         frames = None
         fps = data.input_fps
         input_fps = data.input_fps
+        stream = None
         if dataset.kind == "videos":
-            with closing(Source(case.path, input_fps)) as source:
-                input_fps = input_fps if source.counted else None  # else it warned, and ignores it
+            with closing(_open_video(case.path, data)) as source:
+                stream = data.video_stream if source.has_other_streams else None
+                input_fps = input_fps if source.rests_on_rate else None  # else it has warned
                 fps = input_fps or source.stated_fps
         if dataset.kind == "features":
             seconds = _seconds_of_features(case.path, size)
             samples: np.ndarray = read_features(case.path)
         else:
-            frames = cache.frames(case.path, recipe, input_fps, data.keep_blank)
+            frames = cache.frames(case.path, recipe, input_fps, data.keep_blank, stream)
             seconds = frames.seconds
             samples = frames.pixels
         videos = (case.path,) if dataset.kind == "videos" else ()
         length = frames.length if frames else int(seconds[-1]) + 1
-        recording = Recording(str(case.path), length, videos, input_fps)
+        recording = Recording(str(case.path), length, videos, input_fps, video_stream=stream)
         reading = lay(case.track, dataset.phases, recording, options)
         labels = reading.indices
         if (labels[seconds] == UNLABELLED).all():
@@ -108,12 +111,20 @@ def survey(
     return cases
 
 
+def _open_video(path: Path, data: DataOptions) -> Source:
+    """A data set may mix videos of one stream with videos of several."""
+    try:
+        return Source(path, data.input_fps)
+    except StreamChoiceError:
+        return Source(path, data.input_fps, data.video_stream)
+
+
 def _seconds_of_features(path: Path, size: int) -> Indices:
     """Those that `sprm-run` kept have none for a second without a picture."""
     count = sum(1 for _ in FeatureFile(path, size).vectors())
     note = read_note(path)
     if note and note.cut_short:
-        raise SprmError(f"{path} was made from a video that is cut short")
+        raise SprmError(f"{path} was made from a video that is cut short or damaged")
     return np.rint(note.times_s).astype(np.int64) if note else np.arange(count)
 
 

@@ -15,7 +15,7 @@ from sprmamba_runtime.cli.run import app
 from sprmamba_runtime.live.input import connection
 from sprmamba_runtime.live.input.address import is_live, parse_inputs
 from sprmamba_runtime.live.input.connection import Connection
-from tests.clips import steady, write_clip
+from tests.clips import steady, write_clip, write_streams
 from tests.live.rig import SPRM_RUN, camera_clip, free_port, read_rows, wait_for
 
 
@@ -108,6 +108,17 @@ def test_a_first_frame_without_a_timestamp_delays_nothing(recognizer, site, tmp_
     monkeypatch.setattr(Connection, "_demux", as_rtsp_after_a_stall)
     camera_clip(tmp_path / "a.mkv")
     with LiveSession(recognizer, site + "a.mkv") as session:
+        assert [update.time_s for update in session if isinstance(update, Row)] == [0, 1, 2, 3]
+
+
+def test_a_feed_with_several_video_streams_needs_a_choice(recognizer, site, tmp_path):
+    write_streams(tmp_path / "a.mkv", [20, 40])
+    with (
+        LiveSession(recognizer, site + "a.mkv") as session,
+        pytest.raises(SprmError, match="--video-stream"),
+    ):
+        list(session)
+    with LiveSession(recognizer, site + "a.mkv", LiveSettings(video_stream=1)) as session:
         assert [update.time_s for update in session if isinstance(update, Row)] == [0, 1, 2, 3]
 
 

@@ -15,7 +15,7 @@ from sprmamba_runtime.report.pages import index_page
 from sprmamba_runtime.report.rereading import EarlierReport
 from sprmamba_runtime.results.provenance import Provenance
 from sprmamba_runtime.results.segments import Entry
-from sprmamba_runtime.video.source import stated_fps
+from sprmamba_runtime.video.frame_times import frame_rate
 from tests.batch.recordings import clip, rows
 from tests.clips import BITS, CELL
 from tests.report.reading import CHOLEC80, LAPTOP, PHONE, click_at, overflow, results_of
@@ -222,7 +222,7 @@ def test_a_side_file_never_replaces_an_input_or_a_users_file(run, tmp_path):
 def test_truth_in_frames_is_read_at_the_videos_rate_and_an_archive_can_be_scored(run, tmp_path):
     clip(tmp_path / "in/1/a.mp4", 6)
     (tmp_path / "truth").mkdir()
-    frame = round(3 * stated_fps(tmp_path / "in/1/a.mp4"))
+    frame = round(3 * frame_rate(tmp_path / "in/1/a.mp4", None, None))
     (tmp_path / "truth/a.csv").write_text(f"frame,phase\n0,start\n{frame},end\n")
     assert run("in", "-o", "out", "--truth", "truth").ok
     assert "end, 0:00:03 to 0:00:06" in Path("out/1/a.html").read_text("utf-8")

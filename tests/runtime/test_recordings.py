@@ -12,10 +12,10 @@ from pydicom import uid
 
 from sprmamba_runtime import DamagedVideoError, SprmError, TruncatedVideoError, sample_frames
 from sprmamba_runtime.video.finding import is_video
+from sprmamba_runtime.video.frame_times import frame_rate
 from sprmamba_runtime.video.reader import Video
 from sprmamba_runtime.video.recipe import Recipe
 from sprmamba_runtime.video.second_picture import SecondPictureWatch
-from sprmamba_runtime.video.source import stated_fps
 from tests.clips import (
     draw,
     on_screen,
@@ -67,7 +67,7 @@ def test_dicom_gives_the_samples_of_the_stream_inside(
 def test_jpeg_frames_are_timed_by_their_tags(tmp_path, jpegs, fragments, tags, rate):
     path = wrap_jpegs(tmp_path / "a.dcm", jpegs, fragments, **tags)
     assert sampled(path) == on_screen([Fraction(n, rate) for n in range(len(TIMES))])
-    assert stated_fps(path) == rate
+    assert frame_rate(path, None, None) == rate
 
 
 @pytest.mark.filterwarnings("ignore:The value for the data element")

@@ -16,7 +16,8 @@ from sprmamba_export.build import build_bundle
 from sprmamba_runtime import Recognizer, SprmError
 from sprmamba_runtime.bundle import Bundle
 from sprmamba_runtime.bundle.features import FeatureWriter
-from tests.clips import steady, write_clip
+from tests.clips import steady, write_clip, write_streams
+from tests.dicom import wrap_stream
 from tests.rtx import engine_size
 
 TINY = ["--stages", 2, "--blocks", 1, "--first-width", 8, "--width", 8, "--slow", 1]
@@ -178,6 +179,18 @@ def test_an_ignored_input_rate_is_not_printed_as_the_videos(train, videos, check
     printed = train(videos, "--check", "--backbone", "start.safetensors", "--input-fps", 77)
     rows = [line.split() for line in printed.splitlines() if line.startswith("v0")]
     assert [row[3] for row in rows] == ["5"]
+
+
+def test_videos_may_be_dicom_or_have_several_streams(train, videos, checkpoint, tmp_path):
+    checkpoint.save(tmp_path / "start.safetensors")
+    check = [videos, "--check", "--backbone", "start.safetensors"]
+    wrap_stream(videos / "videos/v1", (videos / "videos/v1.mp4").rename(tmp_path / "v1.mp4"))
+    write_streams(videos / "videos/v2.mp4", [20, 60])
+    with pytest.raises(SprmError, match=r"v2\.mp4 has 2 video streams"):
+        train(*check)
+    rows = [line.split() for line in train(*check, "--video-stream", 1).splitlines()]
+    lengths = {row[0]: row[2] for row in rows if row and row[0] in ("v0", "v1", "v2")}
+    assert lengths == {"v0": "0:00:04", "v1": "0:00:05", "v2": "0:00:06"}
 
 
 @pytest.mark.parametrize("architecture", ["test_vit", "test_convnext"])

@@ -18,7 +18,7 @@ from sprmamba_runtime import backends
 from sprmamba_runtime.backends.machine import facts
 from sprmamba_runtime.bundle import Bundle
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.video.source import stated_fps
+from sprmamba_runtime.video.source import Source
 
 _log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def run_suite(
     names = _usable(backend)
     if video:
         bundle.require_backbone()
-        stated_fps(video)
+        Source(video, None).close()
     described = "--video" if video else _CLIP
     record: dict[str, Any] = {
         "format_version": FORMAT_VERSION,

@@ -107,7 +107,9 @@ class FeatureFile:
     def _timed(self, times_s: list[float], cut_short: bool) -> Iterator[tuple[float, Floats]]:
         yield from zip(times_s, self.vectors(), strict=True)
         if cut_short:
-            raise TruncatedVideoError(f"{self._path} was made from a video that is cut short")
+            raise TruncatedVideoError(
+                f"{self._path} was made from a video that is cut short or damaged"
+            )
 
     def vectors(self) -> Iterator[Floats]:
         for second, vector in enumerate(self._columns()):

@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Iterator
-from contextlib import closing
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -248,9 +247,3 @@ class Source(BaseSource):
 
 def _fraction(rational: Any) -> Fraction:
     return Fraction(rational.numerator, rational.denominator)
-
-
-def stated_fps(path: Path, video_stream: int | None = None) -> float | None:
-    """The rate at which labels count its frames. Raises SprmError if it is not a video."""
-    with closing(Source(path, None, video_stream)) as source:
-        return source.stated_fps
