@@ -1,123 +1,117 @@
-"""The full-size model on a GPU, with random weights, so that nothing is downloaded."""
+"""The whole pipeline on a GPU, at full size, beside PyTorch's own CUDA graph of it."""
 
 import copy
+import json
 import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 import torch
 
 from benchmarks.harness import save, seconds
-from sprmamba.model import Settings
-from sprmamba_export.build import build_bundle
-from sprmamba_export.torch_gpu import TorchGpuEncoder, open_torch_recognizer
-from sprmamba_plugins.driver import CudaStream, HostDeviceBuffer, gpu
-from sprmamba_plugins.launch import FusedStepLauncher, state_handle
+from sprmamba_export.recipe_graph import torch_recipe
+from sprmamba_export.torch_gpu import for_inference, open_torch_recognizer
+from sprmamba_plugins.driver import CudaStream, gpu
 from sprmamba_runtime import Recognizer, backends
+from sprmamba_runtime.backends.self_test import FULL_SIZE, bordered_frames
 from sprmamba_runtime.bundle import Bundle
-from sprmamba_runtime.errors import BackendUnavailableError
-from sprmamba_runtime.video.recipe import Recipe
-from tests.models import random_checkpoint
+from sprmamba_runtime.video.capture import CapturedFrame
+from tests.gpu.full_size import full_bundle, full_checkpoint
 
 FULL_RINGS = 64 * 256  # steps after which attention costs the most
+REPEATS = 500
+WARM_UP = 20
 
 
-def mean_ms(enqueue, wait, repeats, warm_up=20):
-    def run(count):
-        for _ in range(count):
-            enqueue()
-        wait()
-
-    run(warm_up)
-    return 1e3 * seconds(lambda: run(repeats))[0] / repeats
-
-
-def latencies_ms(call, repeats=1000):
+def latencies_ms(call):
     times = []
-    for _ in range(50 + repeats):
+    for _ in range(WARM_UP + REPEATS):
         start = time.perf_counter()
         call()
         times.append(1e3 * (time.perf_counter() - start))
-    return {f"p{q}": float(np.percentile(times[50:], q)) for q in (50, 99)}
+    return {f"p{q}": float(np.percentile(times[WARM_UP:], q)) for q in (50, 99)}
 
 
-def fused_step_ms(bundle, cases):
-    sizes, queue, launch = bundle.sizes, CudaStream(), FusedStepLauncher(bundle.sizes)
-    states = [queue.zeros(4 * sizes.state_floats) for _ in range(cases)]
-    buffers = [
-        queue.constant(bundle.packed_weights()),
-        queue.constant(np.array([state_handle(state.address) for state in states], np.int64)),
-        queue.constant(np.random.default_rng(0).random((cases, sizes.feature_size), np.float32)),
-        queue.zeros(4 * cases * sizes.phases),
-    ]
-    replay = queue.capture(lambda: launch(*(b.address for b in buffers), cases, queue.handle))
-    return mean_ms(replay, queue.wait, 1000, warm_up=FULL_RINGS)
-
-
-@torch.no_grad()
-def pytorch_graph_step_ms(model):
-    """The step's arithmetic alone: reading and writing the state are left out, in its favour."""
-    model = copy.deepcopy(model).cuda()
-    frame = torch.tensor([FULL_RINGS]).cuda()
-    inputs = torch.rand(1, model.settings.feature_size).cuda(), frame, model.new_state().read()
-    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-    torch.cuda.synchronize()
-    with torch.cuda.stream(stream):
-        model.advance(*inputs)
-    with torch.cuda.graph(graph, stream=stream):
-        model.advance(*inputs)
-    return mean_ms(graph.replay, torch.cuda.synchronize, 100)
-
-
-def backbone_frames_per_s(bundle, checkpoint, batch):
-    """PyTorch's backbone, with the upload of its frames."""
-    queue, frames = CudaStream(), HostDeviceBuffer((batch, 224, 224, 3), np.uint8)
-    features = queue.zeros(4 * batch * bundle.sizes.feature_size)
-    queue.upload(frames)
-    encoder = TorchGpuEncoder(checkpoint.backbone, bundle, queue)
-    encode = encoder.bind(frames.address, features.address, batch)
-    return 1e3 * batch / mean_ms(lambda: (queue.upload(frames), encode()), queue.wait, 30)
-
-
-def pipeline_figures(recognizer):
-    rng = np.random.default_rng(0)
+def late_stream(recognizer):
+    """The step's time depends on the frame's number, the state's first word, and on no other."""
     stream = recognizer.stream()
-    picture = rng.integers(0, 256, (1080, 1920, 3), np.uint8)
-    frames = rng.integers(0, 256, (512, 224, 224, 3), np.uint8)
-    batches_s, _ = seconds(lambda: recognizer.push([stream] * len(frames), frames))
+    own = CudaStream()
+    own.send(stream.step.state.address, np.array([FULL_RINGS], np.int32))
+    own.wait()
+    return stream
+
+
+def frames_per_s(recognizer, streams):
+    """From pictures on the host that have been through the recipe, as in a file run."""
+    side = recognizer.bundle.card.recipe.size
+    pictures = np.random.default_rng(0).integers(0, 256, (len(streams), side, side, 3), np.uint8)
+    recognizer.push(streams, pictures)
+    elapsed_s, _ = seconds(lambda: [recognizer.push(streams, pictures) for _ in range(WARM_UP)])
+    return WARM_UP * len(streams) / elapsed_s
+
+
+def pipeline_figures(recognizer, frame):
+    stream = late_stream(recognizer)
+    on_device = torch.from_numpy(frame).cuda()
+    feeds = [late_stream(recognizer) for _ in range(32)]
     return {
-        "frame_to_phase_ms": latencies_ms(lambda: recognizer.push([stream], frames[:1])),
-        "1080p_picture_to_phase_ms": latencies_ms(lambda: stream.push(picture)),
-        "one_case_frames_per_s": len(frames) / batches_s,
+        "device_1080p_to_phase_ms": latencies_ms(lambda: stream.push(on_device)),
+        "host_1080p_to_phase_ms": latencies_ms(lambda: stream.push(frame)),
+        "recipe_on_device": not isinstance(recognizer.prepare(CapturedFrame(frame)), np.ndarray),
+        "frames_per_s": {
+            "32 streams": frames_per_s(recognizer, feeds),
+            "2 streams": frames_per_s(recognizer, feeds[:2]),
+            "32 of one stream": frames_per_s(recognizer, [stream] * 32),
+        },
     }
 
 
-def main(folder):
-    checkpoint, results = random_checkpoint("resnet50", Recipe(), Settings()), {}
-    for precision in ("fp32", "fp16"):
-        build_bundle(checkpoint, folder / precision, precision=precision, backend="onnx")
-        bundle = Bundle.open(folder / precision)
-        own = results[precision] = {
-            "torch": pipeline_figures(open_torch_recognizer(bundle, checkpoint))
-        }
-        own["torch"]["backbone_frames_per_s"] = {
-            n: backbone_frames_per_s(bundle, checkpoint, n) for n in (32, 256)
-        }
-        for name in ("cuda", "tensorrt", "tensorrt-scan"):
-            try:
-                backends.check_available(name)
-            except BackendUnavailableError as error:
-                own[name] = str(error)
-            else:
-                own[name] = pipeline_figures(Recognizer.open(bundle.folder, name))
-    fused = {cases: fused_step_ms(bundle, cases) for cases in (1, 16)}
-    pytorch = pytorch_graph_step_ms(checkpoint.temporal)
-    results["step_ms"] = {"fused_by_streams": fused, "pytorch_graph": pytorch}
-    results["pytorch_over_fused"] = pytorch / fused[1]
-    save(f"gpu_{gpu().arch}", {"gpu": gpu().name, "driver_cuda": gpu().cuda_version, **results})
+@torch.no_grad()
+def pytorch_graph_ms(checkpoint, frame, half):
+    """From a device frame to probabilities on the host. In its favour, the state is not updated."""
+    recipe = torch_recipe(checkpoint.card.recipe, *FULL_SIZE).cuda()
+    backbone = for_inference(checkpoint.backbone, half).cuda()
+    model = copy.deepcopy(checkpoint.temporal).cuda()
+    state = torch.tensor([FULL_RINGS]).cuda(), model.new_state().read()
+    on_device = torch.from_numpy(frame)[None].cuda()
+
+    def run():
+        logits, _ = model.advance(backbone(recipe(on_device)[0]), *state)
+        return logits.softmax(-1)
+
+    stream = torch.cuda.Stream()
+    graph = torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    with torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False):
+        with torch.cuda.stream(stream):
+            run()
+        with torch.cuda.graph(graph, stream=stream):
+            probabilities = run()
+    return latencies_ms(lambda: (graph.replay(), probabilities.cpu()))
+
+
+def measure(precision, scratch):
+    bundle = Bundle.open(full_bundle(precision, scratch))
+    frame = bordered_frames(FULL_SIZE)[0].pixels
+    own = {"torch": pipeline_figures(open_torch_recognizer(bundle, full_checkpoint()), frame)}
+    for name, reason in backends.why_unavailable().items():
+        if name not in ("cpu", "onnx") and not reason:
+            own[name] = pipeline_figures(Recognizer.open(bundle, name), frame)
+    theirs_ms = pytorch_graph_ms(full_checkpoint(), frame, precision == "fp16")
+    for figures in own.values():
+        ours_ms = figures["device_1080p_to_phase_ms"]
+        figures["speed_over_pytorch_graph"] = theirs_ms["p50"] / ours_ms["p50"]
+    return own | {"pytorch_graph_ms": theirs_ms}
+
+
+def main():
+    results = {"gpu": gpu().name, "driver_cuda": gpu().cuda_version}
+    with tempfile.TemporaryDirectory() as scratch, gpu().current():
+        results["fp16"] = measure("fp16", scratch)
+        print("fp16:", json.dumps(results["fp16"]))  # now, in case the time runs out
+        results["fp32"] = measure("fp32", scratch)
+    save(f"gpu_{gpu().arch}", results)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch, gpu().current():
-        main(Path(scratch))
+    main()

@@ -253,11 +253,25 @@ def engines(
     backend: Annotated[
         str, typer.Option(metavar="NAME", help="Or tensorrt-scan, or cuda.")
     ] = "tensorrt",
+    frame_size: Annotated[
+        str, typer.Option(metavar="WIDTHxHEIGHT", help="Of the live frames that it will take.")
+    ] = "1920x1080",
+    pixel_format: Annotated[
+        PixelFormat, typer.Option(case_sensitive=False, help="Of those frames.")
+    ] = PixelFormat.rgb,
 ) -> None:
     """Build and self-test this machine's engines now, so that the first run starts quickly."""
-    from sprmamba_runtime import Recognizer
+    import numpy as np
 
+    from sprmamba_export.frame_format import parse_size
+    from sprmamba_runtime import Recognizer
+    from sprmamba_runtime.video.capture import CapturedFrame, Layout
+
+    width, height = parse_size(frame_size, pixel_format.value)
     recognizer = Recognizer.open(folder, backend)
+    if recognizer.bundle.has_recipe_graph:
+        black = np.zeros(Layout(pixel_format.value, height, width).shape, np.uint8)
+        recognizer.prepare(CapturedFrame(black, pixel_format.value))
     typer.echo(f"The {recognizer.backend} back end is ready for {recognizer.bundle.folder}.")
 
 

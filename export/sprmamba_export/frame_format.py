@@ -36,7 +36,7 @@ class FrameFormat:
     ) -> "FrameFormat | None":
         """From the command's options. None for a bundle that takes only features."""
         if pixel_format == "nv12":
-            matrix = matrix or "bt601"
+            matrix = matrix or nv12.DEFAULT_MATRIX
             color_range = color_range or "limited"
         elif matrix or color_range:
             raise SprmError("--matrix and --color-range are only for --pixel-format nv12")
@@ -45,9 +45,7 @@ class FrameFormat:
                 raise SprmError("give the size of your frames, as in --frame-size 1920x1080")
             return None
         bundle.require_backbone()
-        width, height = _parse_size(frame_size)
-        if pixel_format == "nv12" and (width % 2 or height % 2):
-            raise SprmError(f"--frame-size is {frame_size}, but both sides of NV12 must be even")
+        width, height = parse_size(frame_size, pixel_format)
         recipe = bundle.card.recipe
         if fits_a_graph(recipe):
             recipe.apply(np.zeros((height, width, 3), np.uint8))  # refuses a crop that is too large
@@ -64,7 +62,7 @@ class FrameFormat:
 
     @property
     def yuv_to_rgb(self) -> Floats | None:
-        return nv12.coefficients(self.matrix, self.color_range == "full") if self.matrix else None
+        return nv12.named_coefficients(self.matrix, self.color_range) if self.matrix else None
 
     def __str__(self) -> str:
         text = f"{self.width}x{self.height} {self.pixel_format} frames"
@@ -73,11 +71,15 @@ class FrameFormat:
         return f"{text}, to which your program has applied the recipe" if self.prepared else text
 
 
-def _parse_size(text: str) -> tuple[int, int]:
+def parse_size(text: str, pixel_format: str) -> tuple[int, int]:
+    """The width and height of `--frame-size`."""
     sides = re.fullmatch(r"\s*(\d{1,9})\s*[xX\N{MULTIPLICATION SIGN}]\s*(\d{1,9})\s*", text)
     if not sides or not all(1 <= int(side) <= LARGEST_GRAPH_SIDE for side in sides.groups()):
         raise SprmError(
             f"--frame-size is {text!r}; it must be WIDTHxHEIGHT, "
             f"each from 1 to {LARGEST_GRAPH_SIDE}, as in 1920x1080"
         )
-    return int(sides[1]), int(sides[2])
+    width, height = map(int, sides.groups())
+    if pixel_format == "nv12" and (width % 2 or height % 2):
+        raise SprmError(f"--frame-size is {text}, but both sides of NV12 must be even")
+    return width, height

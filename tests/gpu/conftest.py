@@ -16,24 +16,6 @@ def device():
         yield found
 
 
-@pytest.fixture(scope="session")
-def full_checkpoint(device):
-    from sprmamba.model import Settings
-    from sprmamba_runtime.video.recipe import Recipe
-    from tests.models import random_checkpoint
-
-    return random_checkpoint("resnet50", Recipe(), Settings())
-
-
-@pytest.fixture(scope="session", params=["fp32", "fp16"])
-def full_bundle(request, full_checkpoint, tmp_path_factory):
-    from sprmamba_export.build import build_bundle
-
-    folder = tmp_path_factory.mktemp("full") / "model"
-    build_bundle(full_checkpoint, folder, precision=request.param, backend="onnx")
-    return folder
-
-
 @pytest.fixture(scope="module")
 def any_device():
     """The GPU, or else the simulated one. A module that can use either names it as `device`."""

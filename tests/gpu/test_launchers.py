@@ -6,7 +6,12 @@ import torch
 
 from sprmamba.training.kernels import _GpuKernels
 from sprmamba_plugins.driver import CudaStream, HostDeviceBuffer
-from sprmamba_plugins.launch import FusedStepLauncher, TrainingScanLauncher, state_handle
+from sprmamba_plugins.launch import (
+    FusedStepLauncher,
+    PackLauncher,
+    TrainingScanLauncher,
+    state_handle,
+)
 from tests.models import kernel_inputs, random_model
 from tests.plugins.cases import EVERY_SWITCH, STREAM_OF_ROW, mixed_rows, training_scan_case
 
@@ -52,3 +57,14 @@ def test_briefly_that_the_training_scan_matches_autograd():
     operands, dy, y, gradients = training_scan_case(batch=2, length=7, channels=32, states=11)
     torch.testing.assert_close(kernels.forward(operands), y, atol=1e-5, rtol=1e-5)
     torch.testing.assert_close(kernels.backward(operands, dy), gradients, atol=1e-5, rtol=1e-5)
+
+
+def test_briefly_that_bytes_with_any_strides_are_packed():
+    stream = CudaStream()
+    array = np.random.default_rng(0).integers(0, 256, (4, 5, 300), np.uint8)
+    view = array.transpose(1, 2, 0)[::-2, 1:, 2::-1]
+    source = stream.constant(array)
+    first = source.address + view.ctypes.data - array.ctypes.data
+    packed = HostDeviceBuffer(view.shape, np.uint8)
+    PackLauncher()(first, view.shape, view.strides, packed.address, stream.handle)
+    assert np.array_equal(stream.fetch(packed), view)

@@ -28,10 +28,18 @@ def test_frames_on_the_gpu_give_the_same_answers(backend, bundle, checkpoint):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_the_full_size_model_passes_its_self_test(backend, full_bundle, full_checkpoint):
-    recognizer = open_on(backend, full_bundle, full_checkpoint)
-    checks = SelfTest.load(full_bundle / SELF_TEST).run(recognizer.bundle, recognizer.pipeline)
-    assert len(checks) >= 2 and [str(check) for check in checks if not check.passed] == []
+def test_a_frame_is_read_only_when_pytorchs_stream_has_written_it(backend, bundle, checkpoint):
+    recognizer = open_on(backend, bundle, checkpoint)
+    picture = pictures(1, 200, 300)[0]
+    expected = recognizer.stream().push(picture).probabilities
+    stream = recognizer.stream()
+    source = torch.from_numpy(picture).cuda()
+    frame = torch.zeros_like(source)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(200_000_000)  # cycles
+        frame.copy_(source)
+        assert np.array_equal(stream.push(frame).probabilities, expected)
 
 
 def test_engines_are_built_once_and_never_used_if_they_fail_the_self_test(

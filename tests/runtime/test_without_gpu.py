@@ -1,8 +1,12 @@
 """A GPU back end that cannot run says why. The commands here are shown no GPU."""
 
+from contextlib import nullcontext
+
 import av
 import pytest
 
+from sprmamba_runtime import SprmError
+from sprmamba_runtime.backends.cpu import session
 from tests.clips import steady, write_clip
 
 
@@ -27,3 +31,18 @@ def test_the_doctor_needs_no_model_and_gives_remedies(command):
     assert done.returncode == 0 and rows["PyAV"] == av.__version__
     assert (rows["GPU"], rows["cpu"], rows["onnx"]) == ("none", "yes", "yes")
     assert all(rows[name].startswith("no: ") and ";" in rows[name] for name in ("cuda", "tensorrt"))
+
+
+@pytest.mark.parametrize(("offline", "refused"), [("4-7\n", True), ("\n", False)])
+def test_an_onnx_runtime_that_aborts_with_cores_offline_is_tried_in_another_process(
+    tmp_path, monkeypatch, offline, refused
+):
+    (tmp_path / "offline").write_text(offline)
+    (tmp_path / "onnxruntime.py").write_text("import os; os.kill(os.getpid(), 9)")
+    monkeypatch.setattr(session, "_OFFLINE_CORES", tmp_path / "offline")
+    monkeypatch.setattr(session, "_aborts_on_this_board", session._aborts_on_this_board.__wrapped__)
+    monkeypatch.setattr(session.platform, "machine", lambda: "aarch64")
+    assert session.import_onnxruntime()
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with pytest.raises(SprmError, match="nvpmodel") if refused else nullcontext():
+        session.import_onnxruntime()

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 from safetensors.numpy import load_file, save
 
@@ -23,6 +24,7 @@ LEAST_SIMILARITY = 0.99
 NEAR_TIE = 0.05
 FULL_SIZE = Layout("rgb", 1080, 1920)
 
+_TILES = 37  # along each side of a drawn picture
 _MOST = {"error": LARGEST_ERROR, "levels": 1, "share": 1e-3}  # by measure
 
 
@@ -108,11 +110,13 @@ def check_pictures(found: Sequence[Pixels], expected: Sequence[Pixels]) -> list[
 
 
 def bordered_frames(layout: Layout) -> list[CapturedFrame]:
-    """Noise in a black border: a large picture and a small one, which is resized another way."""
+    """Noisy tiles in a black border: a large picture and a small one, resized differently."""
     rng = np.random.default_rng(0)
     frames = []
     for margin in (0.033, 0.347):
-        pixels = rng.integers(64, 256, layout.shape, np.uint8)
+        pixels = rng.integers(64, 128, layout.shape, np.uint8)
+        tiles = rng.integers(0, 128, (_TILES, _TILES, *layout.shape[2:]), np.uint8)
+        pixels += cv2.resize(tiles, layout.shape[1::-1], interpolation=cv2.INTER_NEAREST)
         rows = int(margin * layout.height)
         columns = int(margin * layout.width)
         planes = [(pixels[: layout.height], rows, 0)]

@@ -119,7 +119,8 @@ def plan_slots(nodes: list[dict[str, Any]], backend: str, workers: int | None) -
         count = int(offer.get("GPU", 0)) if on_gpus else int(offer.get("CPU", 0) > 0)
         whole += [(node, offer.get("CPU", 0) / count) for _ in range(count)]
     if not whole:
-        kind = f"GPU, which the {backend} back end needs" if on_gpus else "CPU"
+        remedy = "where Ray does not find one, as on Jetson, use `ray start --num-gpus 1`"
+        kind = f"GPU, which the {backend} back end needs; {remedy}" if on_gpus else "CPU"
         raise SprmError(f"the cluster has no {kind}")
     split = math.ceil((workers or len(whole)) / len(whole))
     slots = [

@@ -8,6 +8,7 @@ from sprmamba_runtime.errors import SprmError
 
 # The shares of red and of blue in the luma.
 MATRICES = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722), "bt2020": (0.2627, 0.0593)}
+DEFAULT_MATRIX = "bt601"  # which FFmpeg and OpenCV also assume
 
 _PRECISION = 2**14  # with it, every product and sum fits the 24 bits of a float32
 
@@ -33,10 +34,10 @@ def coefficients(matrix: str, full_range: bool) -> Floats:
 
 
 def named_coefficients(matrix: str | None, color_range: str | None) -> Floats:
-    """By default those of BT.601 with limited range, which FFmpeg and OpenCV also assume."""
+    """From a user's words. The range is limited by default."""
     if color_range not in (None, "limited", "full"):
         raise SprmError(f"the colour range is {color_range!r}; it must be limited or full")
-    return coefficients(matrix or "bt601", color_range == "full")
+    return coefficients(matrix or DEFAULT_MATRIX, color_range == "full")
 
 
 def nv12_to_rgb(frame: Pixels, yuv_to_rgb: Floats) -> Pixels:
