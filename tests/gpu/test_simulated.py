@@ -9,17 +9,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
+from sprmamba_export.cli import app
 from sprmamba_plugins import launch
 from sprmamba_plugins.driver import CudaError, CudaStream, DeviceBuffer, HostDeviceBuffer, call, gpu
 from sprmamba_plugins.launch import MoveLauncher, state_handle
 from sprmamba_runtime import Recognizer, Row, SprmError, Tracker, backends
 from sprmamba_runtime.backends.self_test import SelfTest
-from sprmamba_runtime.backends.trt.runners import EngineEncoder
+from sprmamba_runtime.backends.trt import runners
 from sprmamba_runtime.bundle import SELF_TEST
 from sprmamba_runtime.cli import doctor
 from sprmamba_runtime.video.blank import BLANK
-from sprmamba_runtime.video.capture import CapturedFrame
+from sprmamba_runtime.video.capture import CapturedFrame, Layout
 from tests.gpu.backends import SIMULATED, pictures
 from tests.gpu.frames import Produced, in_format
 from tests.simulated_gpu import counted, libraries, library
@@ -206,7 +208,7 @@ def test_a_recipe_that_fails_on_the_gpu_is_left_to_the_host(bundle, monkeypatch,
             raise SprmError("TensorRT gave no engine")
         return lambda: None
 
-    monkeypatch.setattr(EngineEncoder, "bind_recipe", bind_recipe)
+    monkeypatch.setattr(runners.EngineEncoder, "bind_recipe", bind_recipe)
     for _ in range(2):
         prepared = recognizer.prepare(CapturedFrame(Produced(FRAME).with_dlpack()))
         assert np.array_equal(prepared, recognizer.bundle.card.recipe.apply(FRAME))
@@ -224,6 +226,15 @@ def test_a_bundle_of_format_1_keeps_the_recipe_on_the_host():
     recognizer = Recognizer.open(ROOT / "tests/stored/v1_frames", "tensorrt")
     prepared = recognizer.prepare(CapturedFrame(Produced(FRAME).with_cuda_array_interface()))
     assert np.array_equal(prepared, recognizer.bundle.card.recipe.apply(FRAME))
+
+
+def test_the_engines_command_sets_up_the_recipe_for_the_frames_named(bundle, monkeypatch):
+    loaded = []
+    load = runners.load_engine
+    monkeypatch.setattr(runners, "load_engine", lambda *own: loaded.append(own[1]) or load(*own))
+    arguments = ["engines", str(bundle), "--frame-size", "120x90", "--pixel-format", "NV12"]
+    assert CliRunner().invoke(app, arguments).exit_code == 0
+    assert loaded == ["backbone", "fused", Layout("nv12", 90, 120)]
 
 
 def test_the_doctor_says_no_where_a_kernel_does_not_load(monkeypatch):
