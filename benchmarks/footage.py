@@ -20,6 +20,9 @@ def repeated(part, length_s):
 
 
 def make_part(footage, path, encoding, picture="scale=1920:1080", fps=FPS):
+    """One that is already there is used again."""
+    if path.exists():
+        return path
     # Played at double speed, so that no frame is a cheap copy of the one before.
     scale = ["-vf", f"setpts=N/{FPS}/TB,{picture}", "-r", fps, "-an", "-t", PART_S]
     ffmpeg("-stream_loop", -1, "-i", footage, *scale, *encoding, "-preset", "fast", path)

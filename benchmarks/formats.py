@@ -1,16 +1,19 @@
-"""Other kinds of recording, against the stock export, side by side.
+"""Other kinds of recording, against stock tools, side by side.
 
-python -m benchmarks.formats FOOTAGE FP32_BUNDLE INT8_BUNDLE
+python -m benchmarks.formats BUNDLE VIDEOS FOOTAGE FOLDER
+
+The arguments are those of `benchmarks.pipeline`, whose result names the peer.
 """
 
+import json
 import sys
-import tempfile
 from pathlib import Path
 
 from benchmarks import peers
-from benchmarks.footage import ENCODINGS, make_part, repeated
-from benchmarks.harness import run_command, save
+from benchmarks.footage import ENCODINGS, make_part
+from benchmarks.harness import RESULTS, run_command, save
 from benchmarks.pipeline import recording
+from sprmamba_export.footage import read_footage
 from sprmamba_runtime import Recognizer
 from sprmamba_runtime.bundle import BACKBONE_GRAPH
 
@@ -24,21 +27,20 @@ FORMATS = {
 }
 
 
-def main(footage, fp32_bundle, int8_bundle, folder):
-    ours = {
-        "fp32": Recognizer.open(fp32_bundle, "cpu"),
-        "int8": Recognizer.open(int8_bundle, "cpu"),
-    }
-    stock = {"fp32": peers.onnxruntime_backbone(fp32_bundle / BACKBONE_GRAPH)}
-    flat = Recognizer.open(fp32_bundle, "onnx", features_only=True)
+def main(bundle, videos, footage, folder):
+    recognizer = Recognizer.open(bundle, "cpu")
+    ours = {f"ours_{recognizer.bundle.precision}": recognizer}
+    peer = json.loads((RESULTS / "pipeline_cpu.json").read_text())["best_peer"]
+    calibration = read_footage([videos], recognizer.bundle.card).calibration
+    stock = {peer: peers.backbones(bundle / BACKBONE_GRAPH, calibration, folder)[peer]}
+    flat = Recognizer.open(bundle, "onnx", features_only=True)
     results = {}
     for name, how in FORMATS.items():
-        path = repeated(make_part(footage, folder / f"{name}.mp4", *how), 60)
+        path = make_part(footage, folder / f"{name}.mp4", *how)
         results[name] = recording(path, ours, stock, flat)
-        results[name]["int8_command"] = run_command("sprm-run", path, "-m", int8_bundle)
+        results[name]["command"] = run_command("sprm-run", path, "-m", bundle)
     save("formats_cpu", results)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        main(*map(Path, sys.argv[1:]), Path(scratch))
+    main(*map(Path, sys.argv[1:]))

@@ -12,7 +12,8 @@ from pathlib import Path
 from sprmamba_runtime._util.cores import processor_name, usable_cores
 
 RESULTS = Path(__file__).with_name("results")
-PACKAGES = ("sprmamba", "torch", "onnxruntime", "openvino", "av", "numpy", "opencv-python-headless")
+PACKAGES = ["sprmamba", "torch", "onnxruntime", "av", "numpy", "opencv-python-headless"]
+PACKAGES += ["openvino", "nncf", "torchcodec", "decord"]
 
 
 def median_ms(call, items):
@@ -43,9 +44,17 @@ def run_command(name, *arguments):
     return {"seconds": float(wall_s), "peak_mb": int(peak_kib) * 1024 / 1e6}
 
 
+def instruction_sets():
+    """Those of the processor's that decide a backbone's speed."""
+    flags = Path("/proc/cpuinfo").read_text().split()
+    known = "avx2 avx_vnni avx512f avx512_vnni avx512_bf16 amx_int8 amx_bf16 asimddp i8mm"
+    return [name for name in known.split() if name in flags]
+
+
 def save(name, results):
     machine = {
         "cpu": processor_name(),
+        "instruction_sets": instruction_sets(),
         "cores": usable_cores(),
         "python": platform.python_version(),
     }
