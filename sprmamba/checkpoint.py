@@ -8,10 +8,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
+from sprmamba.checkpoint_file import RECORD, read_record
 from sprmamba.model import Settings, TemporalModel
 from sprmamba.model.backbone import Backbone
 from sprmamba_runtime._util.files import new_file
@@ -23,7 +23,6 @@ from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.video.recipe import Recipe
 
 FORMAT_VERSION = 2  # 2 added the debounce, the backbone's grid and the familiar features
-_RECORD = "sprmamba"  # the key in the file's metadata
 _FAMILIARITY = "familiarity."  # begins the names of its tensors
 
 
@@ -78,21 +77,13 @@ class Checkpoint:
             "weights_sha256": sha256_of(tensors),
         }
         with new_file(Path(path), overwrite) as scratch:
-            scratch.write_bytes(save(tensors, {_RECORD: seal(record, FORMAT_VERSION)}))
+            scratch.write_bytes(save(tensors, {RECORD: seal(record, FORMAT_VERSION)}))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Checkpoint":
         path = Path(path)
-        if not path.is_file():
-            raise SprmError(f"there is no checkpoint file at {path}")
-        try:
-            with safe_open(path, "pt") as file:
-                text = (file.metadata() or {}).get(_RECORD)
-                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        except SafetensorError as error:
-            raise SprmError(f"{path} is not a whole safetensors checkpoint ({error})") from error
-        if text is None:
-            raise SprmError(f"{path} holds weights, but not a SPRMamba model's settings and labels")
+        text = read_record(path)
+        tensors = load_file(path)
         with unsealed(text, FORMAT_VERSION, path) as record:
             if sha256_of(tensors) != record["weights_sha256"]:
                 raise damaged(path, "the weights do not match their checksum")
@@ -110,14 +101,6 @@ class Checkpoint:
         checkpoint = cls(card, temporal, backbone, familiarity)
         load_weights(checkpoint._modules(), tensors, path)
         return checkpoint
-
-
-def holds_checkpoint(path: Path) -> bool:
-    try:
-        with safe_open(path, "pt") as file:
-            return _RECORD in (file.metadata() or {})
-    except SafetensorError:
-        return False
 
 
 def new_backbone(architecture: str, recipe: Recipe, grid: int = 0) -> Backbone:

@@ -12,6 +12,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
+from sprmamba.checkpoint_file import is_safetensors
 from sprmamba_runtime.errors import SprmError, listed
 
 Weights = dict[str, Tensor]
@@ -69,13 +70,6 @@ class _UnreadMapping:
 
     def __new__(cls, *_: object) -> Any:
         return OrderedDict()
-
-
-def is_safetensors(path: Path) -> bool:
-    if not path.is_file():
-        raise SprmError(f"there is no weights file at {path}")
-    with path.open("rb") as file:
-        return file.read(9)[8:] == b"{"
 
 
 def read_state_dict(path: Path, landmark: str | None = None) -> Weights:

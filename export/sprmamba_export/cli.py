@@ -160,6 +160,7 @@ def build(
     CHECKPOINT is one of ours, or a .pth file from the authors' code. --pick to --std each change
     one part of its preprocessing recipe.
     """
+    from sprmamba.checkpoint_file import is_safetensors, read_record
     from sprmamba_export.destination import check_destination
     from sprmamba_export.parity import backend_names, format_report
     from sprmamba_runtime.bundle import Bundle, locate
@@ -176,14 +177,18 @@ def build(
     check_destination(folder, overwrite)
     backend_names(backend)  # refuses one that cannot run
     require_export_extra()
-    from sprmamba_export.build import build_bundle
-    from sprmamba_export.footage import Truth
-    from sprmamba_export.precisions import TITLES
+    # The imports take seconds, so each waits until the checkpoint has passed what needs less.
+    if is_safetensors(checkpoint_path):
+        read_record(checkpoint_path)
     from sprmamba_export.sources import load_checkpoint
 
     preset = preprocess and preprocess.value
     labels = reading.labels
     checkpoint = load_checkpoint(checkpoint_path, backbone, preset, labels, window, stride, changes)
+    from sprmamba_export.build import build_bundle
+    from sprmamba_export.footage import Truth
+    from sprmamba_export.precisions import TITLES
+
     card = checkpoint.card
     report = build_bundle(
         checkpoint,

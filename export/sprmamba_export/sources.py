@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from sprmamba.checkpoint import Checkpoint
+from sprmamba.checkpoint_file import is_safetensors
 from sprmamba.importing import import_released
-from sprmamba.weight_files import is_safetensors
 from sprmamba_runtime.errors import SprmError
 from sprmamba_runtime.labels.mapping import read_mapping
 from sprmamba_runtime.video.recipe import PRESETS

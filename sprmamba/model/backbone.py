@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import timm
 import torch
 from torch import Tensor, nn
 
@@ -27,6 +26,8 @@ class Backbone(nn.Module):
         size: int = 224,
         grid: int = 0,
     ) -> None:
+        import timm  # it takes seconds, which a refusal or a model of features need not wait for
+
         super().__init__()
         if architecture not in timm.list_models():
             raise ValueError(f"timm {timm.__version__} has no architecture {architecture!r}")

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import torch
 
-from sprmamba.checkpoint import Checkpoint, holds_checkpoint
+from sprmamba.checkpoint import Checkpoint
+from sprmamba.checkpoint_file import holds_checkpoint
 from sprmamba.importing import import_backbone
 from sprmamba.model.backbone import Backbone
 from sprmamba.options import DEFAULT_BACKBONE, RecipeOptions
@@ -104,7 +105,7 @@ def _backbone_alone(options: BackboneOptions, usual_size: int) -> Start:
         _refuse_shaping(replace(options, preprocess=None), "--preprocess")
         recipe = PRESETS[options.preprocess.value]
         backbone = import_backbone(path, recipe).eval()
-    elif path.is_file() and holds_checkpoint(path):
+    elif holds_checkpoint(path):
         _refuse_shaping(options, "a checkpoint's backbone")
         checkpoint = Checkpoint.load(path)
         if checkpoint.backbone is None:

@@ -5,6 +5,7 @@ import os
 import platform
 import subprocess
 import sys
+import tempfile
 import weakref
 from functools import cache
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from sprmamba_plugins.cache import CacheEntry
 from sprmamba_runtime._util.arrays import Floats
 from sprmamba_runtime._util.cores import usable_cores
 from sprmamba_runtime.backends.graph_bytes import integer_product
@@ -91,6 +93,27 @@ def open_session(
     if platform.libc_ver()[0] == "glibc":  # loading leaves 150 MB of freed weights resident
         ctypes.CDLL(None).malloc_trim(0)
     return session
+
+
+def open_large_graph(graph: Path, digest: str) -> Any:
+    """On one thread. Optimising thousands of small nodes is slow, so the result is cached."""
+    onnxruntime = import_onnxruntime()
+    levels = onnxruntime.GraphOptimizationLevel
+
+    def open_at(model: Path | bytes, level: Any, saved_as: str = "") -> Any:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.graph_optimization_level = level
+        options.optimized_model_filepath = saved_as
+        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+    def optimise() -> bytes:
+        with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+            open_at(graph, levels.ORT_ENABLE_EXTENDED, file.name)  # which suits any processor
+            return file.read()
+
+    entry = CacheEntry("onnx", digest, onnxruntime.__version__, platform.machine())
+    return open_at(entry.get(optimise), levels.ORT_DISABLE_ALL)
 
 
 class OnnxEncoder:

@@ -9,7 +9,7 @@ from sprmamba_plugins.layout import aligned_zeros
 from sprmamba_plugins.state_moves import StateMoves
 from sprmamba_runtime._util.arrays import Floats
 from sprmamba_runtime._util.cores import usable_cores
-from sprmamba_runtime.backends.cpu.session import open_session
+from sprmamba_runtime.backends.cpu.session import open_large_graph, open_session
 from sprmamba_runtime.backends.graph_bytes import without_functions
 from sprmamba_runtime.backends.pipeline import Step
 from sprmamba_runtime.bundle import SEQUENCE_GRAPH, STEP_GRAPH, Bundle
@@ -20,7 +20,7 @@ class OnnxStep:
 
     def __init__(self, bundle: Bundle) -> None:
         self._sizes = bundle.sizes
-        self._session = open_session(bundle.folder / STEP_GRAPH, threads=1)  # its nodes are tiny
+        self._session = open_large_graph(bundle.folder / STEP_GRAPH, bundle.hashes[STEP_GRAPH])
         shapes = {tensor.name: tensor.shape for tensor in self._session.get_inputs()}
         self._moves = StateMoves(bundle.sizes, shapes)
 
