@@ -5,6 +5,7 @@ import math
 import os
 from functools import cache
 from itertools import pairwise
+from operator import attrgetter
 
 import av
 import numpy as np
@@ -229,3 +230,17 @@ def test_labels_number_the_frames_that_are_lost_too(whole, tmp_path):
     data, places = whole("mjpeg.avi")
     (tmp_path / "a.avi").write_bytes(zeroed(data, places[48], places[75]))
     assert frame_times([tmp_path / "a.avi"], None, None)[:-1] == pytest.approx(TIMES)
+
+
+@pytest.mark.parametrize(("name", "header"), [("h264.ts", b"\x06"), ("hevc.ts", b"\x4e\x01")])
+def test_a_recorders_faulty_remarks_are_no_damage(whole, tmp_path, name, header):
+    remark = b"\0\0\1" + header + b"\x05\xf0shorter than it says\x80"
+    with av.open(io.BytesIO(whole(name)[0])) as file, av.open(tmp_path / name, "w") as copy:
+        stream = copy.add_stream_from_template(file.streams.video[0])
+        for packet in filter(attrgetter("size"), file.demux()):
+            start, code, picture = bytes(packet).rpartition(b"\0\0\1")
+            remarked = decoding.with_data(packet, start + remark + code + picture)
+            remarked.time_base = packet.time_base
+            remarked.stream = stream
+            copy.mux(remarked)
+    assert sampled(tmp_path / name) == on_screen(TIMES)

@@ -175,9 +175,10 @@ def test_a_thumbnail_is_no_video_stream(tmp_path):
 def test_joined_transport_streams_may_number_their_video_differently(tmp_path, numbers, seconds):
     times = steady(5, seconds)
     with (tmp_path / "a.ts").open("wb") as joined:
-        for number in numbers:
+        for place, number in enumerate(numbers):
+            start = 20 * place * (number == 300)  # each recorder has its own clock
             options = {"mpegts_start_pid": str(number)}
-            part = write_clip(tmp_path / "part.ts", times, rate=5, container=options)
+            part = write_clip(tmp_path / "part.ts", times, rate=5, container=options, start=start)
             joined.write(part.read_bytes())
     expected = [(k, 5 * (k % seconds)) for k in range(seconds * len(numbers))]
     assert sampled(tmp_path / "a.ts") == expected

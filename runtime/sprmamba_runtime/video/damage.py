@@ -49,7 +49,7 @@ def _is_loss(packets: list[Packet], is_alone: bool, layout: Layout) -> bool:
         if before.dts is None or after.dts is None or not before.duration:
             continue
         step = after.dts - before.dts
-        if step < 0:
+        if step < 0 or after.stream is not before.stream:  # another recording begins
             return False
         if step > 1.5 * before.duration:
             return not after.is_keyframe or step * after.time_base <= LONGEST_HOLD_S
@@ -96,7 +96,7 @@ class DamageFinder:
                 del held[:count]
             held.append(packet)
         if self._is_cut_short or not self._layout.reaches_end():
-            self._spoil_before_hole(held)
+            self._spoil_before_hole(held[-1:])
         yield from held
 
     def _spoil_before_hole(self, held: list[Packet]) -> None:

@@ -38,6 +38,18 @@ def set_up(decoder: VideoCodecContext, care: Care) -> None:
         decoder.options = {**decoder.options, "err_detect": "explode"}
 
 
+def with_data(original: Packet, data: "bytes | Packet") -> Packet:
+    """A packet of its own with a copy of `data`, and with the original's times."""
+    packet: Packet = av.Packet(len(memoryview(data)))
+    packet.update(data)
+    packet.stream = original.stream
+    packet.pts = original.pts
+    packet.dts = original.dts
+    packet.duration = original.duration
+    packet.is_keyframe = original.is_keyframe
+    return packet
+
+
 def read_headers(decoder: VideoCodecContext, packet: Packet) -> None:
     """Pass over a packet, but let the decoder see any parameter sets in it."""
     if packet.is_keyframe and decoder.name in MPEG_CODECS:

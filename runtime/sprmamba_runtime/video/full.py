@@ -20,7 +20,9 @@ from sprmamba_runtime.video.decoding import (
     drain,
     looks_ahead,
     read_headers,
+    with_data,
 )
+from sprmamba_runtime.video.payloads import Payloads
 from sprmamba_runtime.video.source import Source
 from sprmamba_runtime.video.timeline import Timeline
 
@@ -111,7 +113,7 @@ class _Stretch:
             if packet is None:
                 frames = drain(self._decoder, self._last_sent)
             else:
-                frames = self._decoder.decode(packet)
+                frames = self._decoder.decode(self._essence(packet))
                 self._last_sent = packet
         except av.FFmpegError as error:
             if self._may_lack_references(packet):
@@ -124,6 +126,14 @@ class _Stretch:
             self._source.check_size(frame.width, frame.height)
             self._has_frames = True
         return frames
+
+    def _essence(self, packet: Packet) -> Packet:
+        """HEVC's decoder fails alike on a damaged picture and on a recorder's faulty remarks."""
+        if self._decoder.name != "hevc" or self._source.care is not Care.CAREFUL:
+            return packet
+        data = Payloads(self._decoder).without_free_form(bytes(packet))
+        # The copy of a frame that an edit list hides would be shown.
+        return with_data(packet, data) if data and not packet.is_discard else packet
 
     def _may_lack_references(self, packet: Packet | None) -> bool:
         if not self._first.is_keyframe:  # a recording may well start between keyframes

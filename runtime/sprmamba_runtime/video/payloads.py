@@ -47,12 +47,21 @@ class Payloads:
         kinds = (unit[0] & 0x1F for unit in self._units(keyframe) if unit)
         return self._codec == "h264" and _H264_IDR not in kinds
 
+    def without_free_form(self, data: bytes) -> bytes:
+        """Only the units that the picture needs."""
+        units = [
+            unit for unit in self._units(data) if any(unit) and not self._is_free_form(unit[0])
+        ]
+        if self._length_bytes:
+            return b"".join(len(unit).to_bytes(self._length_bytes, "big") + unit for unit in units)
+        return b"".join(_START_CODE + unit for unit in units)
+
     def _is_free_form(self, first_byte: int) -> bool:
         """Recorders fill units of these kinds as they please."""
         if self._codec == "h264":
             return first_byte & 0x1F == 6 or first_byte & 0x1F > 9
         if self._codec == "hevc":
-            return first_byte >> 1 & 0x3F > 35
+            return first_byte >> 1 & 0x3F > 37
         return first_byte == _MPEG_USER_DATA
 
     def _spans(self, data: bytes) -> Iterator[tuple[int, int]]:

@@ -178,7 +178,7 @@ class Source(BaseSource):
         return self._file.open()
 
     def _video_streams(self) -> list[VideoStream]:
-        return self._file.at_once(super()._video_streams())
+        return self._file.video_streams(self._container)
 
     def _set_clock(self, input_fps: float | None) -> None:
         """DICOM's tags time a stream that has no timestamps of its own."""

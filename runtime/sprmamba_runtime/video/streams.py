@@ -1,12 +1,17 @@
-"""Choosing a container's video stream."""
+"""Choosing a container's video stream, and reading its packets."""
 
-from av.container import InputContainer
+from collections.abc import Iterator
+
+import av
+from av.container import Container, InputContainer
 from av.stream import Discard, Disposition
 from av.video.stream import VideoStream
 
 from sprmamba_runtime.errors import SprmError, listed
+from sprmamba_runtime.video.decoding import Packet
 
 PLAYLISTS = ("hls", "dash")
+SEARCH_BYTES = 1 << 16  # after so many without a packet, FFmpeg gives up
 _TEXT_CODECS = ("ansi", "bintext", "idf", "xbin")  # FFmpeg would draw a text file as a video
 _PICTURES = Disposition.attached_pic | Disposition.timed_thumbnails | Disposition.still_image
 
@@ -47,6 +52,28 @@ def discard_others(stream: VideoStream) -> None:
     for other in stream.container.streams:
         if other.index != stream.index:
             other.discard = Discard.all
+
+
+def demux(container: Container, stream: VideoStream | None, size: int = 0) -> Iterator[Packet]:
+    """Of one stream or all. After an error, FFmpeg searches on through a file of this `size`."""
+    assert isinstance(container, InputContainer)
+    last = None
+    for _ in range(8 + size // SEARCH_BYTES):
+        try:
+            for packet in container.demux(stream) if stream else container.demux():
+                if packet.size:
+                    if last is not None:
+                        yield last
+                    last = packet
+        except av.FFmpegError:
+            if last is not None:
+                last.is_corrupt = True
+            continue
+        except IndexError:  # how PyAV 17 ends a file in which a stream turned up late
+            pass
+        break
+    if last is not None:
+        yield last
 
 
 def _described(stream: VideoStream) -> str:

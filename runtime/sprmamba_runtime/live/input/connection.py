@@ -210,6 +210,8 @@ class Connection(BaseSource):
                     yield packet
         except (av.FFmpegError, OSError) as error:
             self._failure = self._explain(error)
+        except IndexError:  # how PyAV 17 ends an input in which a stream turned up late
+            return
 
     def _is_repeat(self, packet: Any) -> bool:
         """A playlist that has stalled offers its last segments again to each new connection."""

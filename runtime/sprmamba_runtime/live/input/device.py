@@ -7,11 +7,10 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import av
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
-from sprmamba_runtime.video.decoding import Packet
+from sprmamba_runtime.video.decoding import Packet, with_data
 
 NO_WAITING = "+4"  # one of FFmpeg's `fflags`, with no name. Its waiting read ignores any timeout
 _POLL_S = 0.002
@@ -107,13 +106,4 @@ def _next_packet(container: InputContainer, stream: VideoStream) -> Packet | Non
         lent = next(container.demux(stream))
     except BlockingIOError:
         return None
-    if not lent.size:  # the driver has flagged it as faulty
-        return None
-    packet: Packet = av.Packet(lent.size)
-    packet.update(lent)
-    packet.stream = stream
-    packet.pts = lent.pts
-    packet.dts = lent.dts
-    packet.duration = lent.duration
-    packet.is_keyframe = lent.is_keyframe
-    return packet
+    return with_data(lent, lent) if lent.size else None  # an empty one was flagged as faulty
