@@ -229,7 +229,17 @@ def test_truth_in_frames_is_read_at_the_videos_rate_and_an_archive_can_be_scored
     assert list(read_cases(Path("out"))) == ["a"]
 
 
-@pytest.mark.parametrize("options", [["--report"], ["--thumbnails", "--truth", "truth"]])
+def test_a_released_archive_resumes_with_its_pages_as_they_are(run, tmp_path):
+    stored = Path(__file__).parents[1] / "stored"
+    shutil.copytree(stored / "v1_reports", tmp_path, dirs_exist_ok=True)
+    done = run("in", "-o", "out", "-m", stored / "v1_frames", "--subtitles", "--report")
+    assert done.ok and "0 to run" in done.text
+    assert Path("out/a.html").read_bytes() == (stored / "v1_reports/out/a.html").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "options", [["--report", "--debounce", "3"], ["--thumbnails", "--truth", "truth"]]
+)
 def test_a_released_archive_gets_new_pages_with_no_video_decoded(
     run, tmp_path, monkeypatch, options
 ):

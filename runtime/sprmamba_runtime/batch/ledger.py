@@ -64,7 +64,7 @@ def stored_records(folder: Path) -> Iterator[Record]:
     for path in (folder / RECORDS / "cases").glob("*.json"):
         with unsealed(path.read_bytes(), FORMAT_VERSION, path) as fields:
             del fields["format_version"]
-            fields.pop("report_inputs", None)  # of version 1, whose reports are made again
+            fields.pop("report_inputs", None)  # of version 1
             if summary := fields["summary"]:
                 summary["segments"] = [Segment(**one) for one in summary["segments"]]
                 fields["summary"] = Summary(**summary)

@@ -170,7 +170,7 @@ class Batch:
         missing = {suffix for suffix in wanted if not ledger.is_whole(record, suffix)}
         asked = views.asked_inputs(settings, self._lead, links, truth)
         for suffix in asked.keys() & wanted:
-            if views.is_outdated(record.inputs.get(suffix, {}), asked[suffix], ledger.overwrite):
+            if views.is_outdated(record.inputs.get(suffix, {}), asked[suffix], settings):
                 missing.add(suffix)
         if REPORT in wanted:
             self._asked_of_reports[case.key] = asked[REPORT]

@@ -67,9 +67,13 @@ def _hash(value: object) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def is_outdated(made: Inputs, asked: Inputs, overwrite: bool) -> bool:
-    """A file that holds more than was asked for is good enough, except with `overwrite`."""
-    return made != asked if overwrite else not asked.items() <= made.items()
+def is_outdated(made: Inputs, asked: Inputs, settings: Settings) -> bool:
+    """A file that holds more than was asked for is good enough, except with --overwrite."""
+    if settings.overwrite:
+        return made != asked
+    if not made:  # a record of version 1 does not say, so its file stays unless more is asked for
+        return settings.debounce is not None or any(name in asked for name in EXTRAS)
+    return not asked.items() <= made.items()
 
 
 def made_inputs(earlier: Inputs, asked: Inputs, holds: Collection[str]) -> Inputs:
