@@ -32,10 +32,10 @@ def explained(error: Exception) -> str:
     return str(error)
 
 
-def listed(names: list[str]) -> str:
+def listed(names: list[str], most: int = 5) -> str:
     """The first few, for a message."""
-    first = ", ".join(names[:5])
-    return f"{first} and {len(names) - 5} more" if len(names) > 5 else first
+    first = ", ".join(names[:most])
+    return f"{first} and {len(names) - most} more" if len(names) > most else first
 
 
 def fault(source: object, line: int, cause: str) -> SprmError:

@@ -101,7 +101,8 @@ class _Chooser:
             )
         if not ends_are_given and not (starts_are_given and phase_is_given):
             self._check_no_times_are_left()
-        self._check_no_cell_strays()
+        if not phase_is_given:
+            self._check_no_cell_strays()
 
     def _choose_times(self, ends_are_given: bool) -> None:
         def numeric(role: str) -> list[Column]:
@@ -176,7 +177,7 @@ class _Chooser:
         own_side = "prediction" if isinstance(self.options, PredictionSettings) else "truth"
         for roles in ([own_side], ["phase", "label"], ["finer"], ["truth", "prediction"]):
             if found := [column for column in headed if column.heading.role in roles]:
-                names = [c for c in self.free("name") if len(_distinct([found[0], c])) == 1]
+                names = [c for c in self.free("name") if _says_the_same(found[0], c)]
                 return found + names
         texts = [c for c in self.free() if not c.is_numeric and c.heading.role != "case"]
         unexplained = [column for column in texts if column.heading.role != "comment"]
@@ -186,24 +187,33 @@ class _Chooser:
         return varied or unexplained or texts or numbers
 
     def _check_no_times_are_left(self) -> None:
-        start = self.roles.get("start") or self.roles.get("frame")
         words = self.roles["phase"].cells
         # Where rows are changes of phase, any number may be an end or a duration.
         changes = sum(map(str.__ne__, words, words[1:]))
         lacks_ends = not self.has("end", "duration", "edge") and 2 * changes >= len(words) - 1
         for column in self.free():
-            if column.heading.role or not column.is_numeric or is_picture(column.cells[0]):
-                continue
-            values = self._values(column)
-            if len(values) > 1 and (np.diff(values) == 1).all() and values[0] <= 1:
-                continue  # the rows' numbers
-            rises = len(values) > 1 and (np.diff(values) > 0).all()
-            if rises and start and self.has("end", "duration"):
-                rises = 2 * values[-1] >= self._values(start).max(initial=0)
-            has_clocks = any(":" in cell for cell in column.cells[spread(len(words))])
-            if lacks_ends or rises or (has_clocks and len(column.values) > 1):
-                cause = f"the column {column.name!r} may hold times, and its heading is not known"
+            heading = column.heading
+            is_known = heading.role is not None and not heading.unknown
+            is_explained = is_known and not (lacks_ends and heading.role in TIME_ROLES)
+            if column.is_numeric and not is_explained and self._may_be_times(column, lacks_ends):
+                cause = f"the column {column.name!r} may hold times, and its role is not clear"
                 raise self.unclear(cause, "start=NAME,end=NAME,phase=NAME")
+
+    def _may_be_times(self, column: Column, lacks_ends: bool) -> bool:
+        values = self._values(column)
+        steps = np.diff(values)
+        if _numbers_the_rows(column):
+            return False
+        start = self.roles.get("start") or self.roles.get("frame")
+        starts = self._values(start) if start else np.zeros(0)
+        if _are_the_same_moments(values, starts):
+            return False
+        if lacks_ends or (":" in column.cells[-1] and len(column.values) > 1):
+            return True
+        rises = len(steps) > 0 and bool((steps > 0).all())
+        if rises and self.has("end", "duration"):
+            return bool(2 * values[-1] >= starts.max(initial=0))
+        return rises
 
     def _values(self, column: Column) -> Numbers:
         """None at all, unless every cell is a number or a time."""
@@ -227,6 +237,20 @@ def _holds_edges(column: Column) -> bool:
     return column.heading.role != "phase" and {1, -1} <= signs and None not in signs
 
 
+def _are_the_same_moments(one: Numbers, other: Numbers) -> bool:
+    """In any two units, each rounded."""
+    if len(one) != len(other) or len(one) < 2 or not one.any() or not other.any():
+        return False
+    coarse, fine = sorted((one, other), key=np.max)
+    return bool(np.abs(coarse - fine * coarse.max() / fine.max()).max() < 1)
+
+
+def _numbers_the_rows(column: Column) -> bool:
+    cells = column.cells
+    counts = (map(str, range(first, first + len(cells))) for first in (0, 1))
+    return len(cells) > 1 and any(all(map(str.__eq__, cells, count)) for count in counts)
+
+
 def _sizes(columns: Iterable[Column]) -> list[int]:
     return [len(column.values) for column in columns]
 
@@ -243,7 +267,9 @@ def _holds_scores(column: Column) -> bool:
 
 
 def _distinct(columns: list[Column]) -> list[Column]:
-    """Without copies, and without the ids of a column of names."""
+    """Without copies, and without the ids or row numbers beside a column of names."""
+    if not all(column.is_numeric for column in columns):
+        columns = [column for column in columns if not _numbers_the_rows(column)]
     kept: list[Column] = []
     for column in sorted(columns, key=lambda column: column.is_numeric):
         if not any(_says_the_same(column, other) for other in kept[:5]):

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from sprmamba_runtime.errors import SprmError, fault
-from sprmamba_runtime.labels.headings import PHASE_ROLES, TIME_ROLES, Heading, read_heading
+from sprmamba_runtime.labels.headings import Heading, read_heading
 from sprmamba_runtime.labels.settings import LabelSettings
-from sprmamba_runtime.labels.text import SAMPLE, plain, spread
+from sprmamba_runtime.labels.text import SAMPLE, count_headings, plain, spread
 
 MOST_COLUMNS = 2048
 MOST_CELLS = 100_000_000
@@ -93,7 +93,7 @@ def find_grid(
         return None
     numeric = next((shape for shape, _ in shapes.most_common() if shape), None)
     first = next(i for i, row in enumerate(rows) if _numeric(row) >= numeric) if numeric else 0
-    named = {plain(name) for name in options.named_columns().values() if not name.isdecimal()}
+    named = set(options.named_columns().values())
     at = _header_row(rows, first, named)
     if at is not None:
         header = rows[at]
@@ -103,7 +103,7 @@ def find_grid(
         for line, row in zip(lines, rows[:first], strict=False):
             if _filled(row) > 1 and _numeric(row):
                 raise fault(source, line, "this row has a phase, but not the numbers of the others")
-        header = _commented_header(commented, len(rows[first]), named)
+        header = next((row for row in reversed(commented) if len(row) == len(rows[first])), [])
         body = list(range(first, len(rows)))
         above = rows[:first]
     else:
@@ -127,8 +127,7 @@ def _known(row: Row, named: set[str]) -> int:
     if _filled(row) < 2:
         return 0
     cells = {cell.strip() for cell in row[:MOST_COLUMNS] if not _NUMBER.fullmatch(cell.strip())}
-    roles = (*TIME_ROLES, *PHASE_ROLES)
-    return sum(read_heading(cell).role in roles or plain(cell) in named for cell in cells)
+    return count_headings(cells, named)
 
 
 def _header_row(rows: list[Row], first: int, named: set[str]) -> int | None:
@@ -150,11 +149,6 @@ def _header_row(rows: list[Row], first: int, named: set[str]) -> int | None:
 def _is_once(header: Row, rows: list[Row]) -> bool:
     """Whether it is no phase with a comma in its name."""
     return header not in rows[1:SAMPLE] and _filled(rows[min(1, len(rows) - 1)]) > 1
-
-
-def _commented_header(commented: Sequence[Row], width: int, named: set[str]) -> Row:
-    fitting = [row for row in commented if len(row) == width and _known(row, named)]
-    return fitting[-1] if fitting else []
 
 
 def _columns(source: str, header: Row, data: list[Row]) -> list[Column]:

@@ -89,10 +89,13 @@ def _is_stated(track: Track, clock: Clock, options: LabelSettings) -> bool:
 
 def _fits(track: Track, clock: Clock, recording: Recording, options: LabelSettings) -> bool:
     excess = clock.length_s(track) - recording.seconds
-    if excess > TOLERANCE_S:
+    tolerance = TOLERANCE_S
+    if clock.origin == "length" and clock.rate > 1:  # it must tell 24 from 25
+        tolerance = min(TOLERANCE_S, recording.seconds // 50)
+    if excess > tolerance:
         return False
     if not track.open_ended:
-        if excess >= -TOLERANCE_S:
+        if excess >= -tolerance:
             return True
         if options.gaps is None or not _may_stop_early(track, clock, options):
             return False

@@ -92,13 +92,13 @@ def of_tier(table: LabelTable, options: LabelSettings) -> LabelTable:
     if chosen:
         table = replace(table, applied=table.applied | {"tier"})
     elif options.tier and not isinstance(options, PredictionSettings):
-        raise SprmError(f"{table.source} has no tier {options.tier!r}; it has {listed(names)}")
+        raise SprmError(f"{table.source} has no tier {options.tier!r}; it has {listed(names, 20)}")
     else:
         chosen = names if len(names) == 1 else phase_tiers(names)
     if not chosen and table.tiers_may_join:
         return table
     if not chosen:
-        raise SprmError(f"{table.source} has the tiers {listed(names)}; choose one with --tier")
+        raise SprmError(f"{table.source} has the tiers {listed(names, 20)}; choose one with --tier")
     if table.untimed_tiers.intersection(chosen):
         raise SprmError(f"{table.source}: not all of the tier {listed(chosen)} has times")
     if len(chosen) == len(names):
@@ -170,12 +170,13 @@ def _points(table: LabelTable) -> Track:
         return replace(_track(table, starts + table.step, join=True), step=table.step)
     step = float(np.median(steps)) if len(steps) else 1.0
     only_changes = all(map(str.__ne__, table.words, table.words[1:]))
-    if table.scale.is_time and step < 1 and steps.max() <= 1:  # a row a frame, at any rate
-        return _samples(table, step)
+    if table.scale.is_time and step < 1 and steps.max() <= 1 and not only_changes:
+        return _samples(table, step)  # a row a frame, at a rate that may vary
     allowed = step / 4 if table.scale.is_time else min(1, step / 2) + (step > 2) / 2
     uneven = np.abs(steps - step) > allowed
     mostly_uneven = 2 * uneven.sum() >= len(steps)
-    if not len(steps) or table.stated_end or (step > 1 and (only_changes or mostly_uneven)):
+    are_changes = (only_changes or mostly_uneven) if step > 1 else (only_changes and uneven.any())
+    if are_changes or not len(steps) or table.stated_end:
         track = _track(table, np.r_[starts[1:], table.stated_end or np.inf])
         return replace(track, unsure_starts=not table.says_start and starts[0] > track.first_frame)
     if uneven.any():

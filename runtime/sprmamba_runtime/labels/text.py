@@ -3,13 +3,14 @@
 import csv
 import re
 import unicodedata
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from sprmamba_runtime.errors import SprmError
-from sprmamba_runtime.labels.headings import read_heading
+from sprmamba_runtime.labels.headings import PHASE_ROLES, TIME_ROLES, read_heading
 
 SAMPLE = 200  # the lines or cells that decide a separator, a header or a column's kind
-_SEPARATORS = "\t;|,"
+SEPARATORS = "\t;|,"
 _TIME = r"\d[\d:.,]*"
 _LEADING_TIMES = re.compile(
     rf"({_TIME})(?:(?:\s*(?:-+>?|\u2013)\s*|\s+)({_TIME}))?\s+(?:[-\u2013]\s+)?(\S.*)"
@@ -21,14 +22,22 @@ def spread(count: int) -> slice:
     return slice(None, None, max(1, count // SAMPLE))
 
 
-def split_cells(lines: list[str], path: Path) -> list[list[str]]:
-    """A row per line, split by the separator that most lines have. Cells are not yet trimmed."""
+def split_cells(lines: list[str], path: Path, named: Collection[str] = ()) -> list[list[str]]:
+    """A row per line, split by the separator that most lines have. Cells are not yet trimmed.
+
+    `named` are headings that the user has given.
+    """
     sample = lines[spread(len(lines))]
-    common = [s for s in _SEPARATORS if 2 * sum(s in line for line in sample) >= len(sample)]
+    common = [s for s in SEPARATORS if 2 * sum(s in line for line in sample) >= len(sample)]
     if not common and 2 * sum(bool(_leading_times(line)) for line in sample) > len(sample):
         return [_leading_times(line) or line.split() for line in lines]
-    # Cells may hold other separators, but headings hardly do.
-    separator = max(common, key=lambda s: _most_headings(lines, s), default="\x1f")
+
+    def evidence(separator: str) -> tuple[int, int]:
+        """Some cells may hold other separators, and so may a title, but headings hardly do."""
+        below_titles = sample[len(sample) // 3 :]
+        return _most_headings(lines, separator, named), sum(separator in s for s in below_titles)
+
+    separator = max(common, key=evidence, default="\x1f")
     try:
         rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t"))
     except csv.Error as error:
@@ -39,13 +48,21 @@ def split_cells(lines: list[str], path: Path) -> list[list[str]]:
     return rows
 
 
-def _most_headings(lines: list[str], separator: str) -> int:
-    counts = [
-        sum(read_heading(cell).role is not None for cell in line.split(separator, SAMPLE))
+def _most_headings(lines: list[str], separator: str, named: Collection[str]) -> int:
+    rows = [
+        line.split(separator, SAMPLE)
         for line in lines[:50]
         if not re.search(r"(?:^|[\t;|,])\s*\d", line)
     ]
+    counts = [count_headings(row, named) for row in rows]
     return max((count for count in counts if count > 1), default=0)
+
+
+def count_headings(cells: Iterable[str], named: Collection[str] = ()) -> int:
+    """Those of times or of phases, and those that are `named`."""
+    roles = (*TIME_ROLES, *PHASE_ROLES)
+    names = set(map(plain, named))
+    return sum(read_heading(cell).role in roles or plain(cell) in names for cell in cells)
 
 
 def _leading_times(line: str) -> list[str]:

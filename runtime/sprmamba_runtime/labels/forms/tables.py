@@ -64,6 +64,8 @@ def _starts_and_ends(
     if not times:  # the rows are the samples
         return _running_total(np.ones(len(grid.lines)), cases) - 1, None, ROWS
     scale = _shared_scale(grid, times, options)
+    if scale.unit == "timecode" and "duration" in times:
+        raise SprmError(f"{grid.source} has durations as timecodes; give the ends, or seconds")
     values = {}
     for role, own in times.items():
         has_unit = own.is_clock or own.scale.stated

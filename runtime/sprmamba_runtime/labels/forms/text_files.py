@@ -1,6 +1,5 @@
 """Label files that are lines of text."""
 
-import csv
 import math
 import re
 from contextlib import suppress
@@ -16,7 +15,7 @@ from sprmamba_runtime.labels.grid import MOST_COLUMNS, Row, find_grid
 from sprmamba_runtime.labels.headings import PHASE_ROLES, read_heading
 from sprmamba_runtime.labels.settings import LabelSettings
 from sprmamba_runtime.labels.table import LabelTable, tracks_of
-from sprmamba_runtime.labels.text import SAMPLE, split_cells
+from sprmamba_runtime.labels.text import SAMPLE, SEPARATORS, count_headings, split_cells
 from sprmamba_runtime.labels.track import SECONDS, Track
 from sprmamba_runtime.results.provenance import read_note
 from sprmamba_runtime.results.rows import NotResultsError, Samples, read_results
@@ -36,24 +35,27 @@ def read_text_file(path: Path, options: LabelSettings) -> dict[str, Track]:
     marks = [number for number, line in enumerate(top, 1) if line.strip() == MS_TCN_MARK]
     if marks:
         return {"": _ms_tcn_results(path, marks[0], numbers, lines)}
-    rows = split_cells(lines, path)
+    rows = split_cells(lines, path, options.named_columns().values())
     comments = [line for line in top if line.lstrip(' "').startswith("#")]
-    commented = [row for line in comments for row in comment_rows(line)]
+    commented = [row for line in comments for row in _commented_headers(line)]
     grid = find_grid(str(path), numbers, rows, options, commented)
     if grid is None:
         return {"": word_a_line(str(path), numbers, rows)}
     return read_grid(replace(grid, comments=comments), options)
 
 
-def comment_rows(line: str) -> list[Row]:
+def _commented_headers(line: str) -> list[Row]:
     """The headers that a comment may be, as NumPy and VIA write them, or with a column `#`."""
-    line = re.sub(r"#\s*(?:CSV_HEADER\s*=)?\s*", "", line[:10_000], count=1)
-    rows = [line.split()]
-    for separator in "\t;|,":
-        with suppress(csv.Error):
-            row = next(csv.reader([line], delimiter=separator), [])
-            rows += [row, [name for cell in row if cell for name in cell.split(",")]]
-    return [row for row in rows if len(row) > 1]
+    line = line[:10_000]
+    if "CSV_HEADER" in line:
+        return [re.findall(r"\w+", line.partition("=")[2])]
+    rows = [line.replace("#", "", 1).split()]
+    rows += [
+        [cell.strip(' "#') for cell in line.split(separator)]
+        for separator in SEPARATORS
+        if separator in line
+    ]
+    return [row for row in rows if count_headings(row) > 1 or (len(row) > 1 and not row[0])]
 
 
 def _has_other_phases(top: list[str], options: LabelSettings) -> bool:

@@ -15,6 +15,7 @@ from sprmamba_runtime.labels.grid import MOST_CELLS, Grid, Row, find_grid
 from sprmamba_runtime.labels.headings import TIME_ROLES
 from sprmamba_runtime.labels.settings import LabelSettings
 from sprmamba_runtime.labels.table import named_tiers, phase_tiers
+from sprmamba_runtime.labels.text import count_headings
 from sprmamba_runtime.labels.track import Track
 
 MOST_ROWS = 1 << 20  # Excel's own limit
@@ -56,6 +57,7 @@ def _grid(source: str, sheet: Sheet, options: LabelSettings) -> Grid | None:
     rows = {line: row for line, row in sheet.items() if not row[0].startswith("# ")}
     comments = [row for line, row in sheet.items() if line not in rows]
     commented = [[row[0].rpartition("=")[2].lstrip("# "), *row[1:]] for row in comments]
+    commented = [row for row in commented if count_headings(row) > 1]
     if width * len(sheet) > MOST_CELLS:
         raise SprmError(f"{source} has over {MOST_CELLS} cells, the limit")
     return find_grid(source, list(rows), list(rows.values()), options, commented) if rows else None
