@@ -273,7 +273,8 @@ def via(rng, folder, line):
 def _cvat(rng, folder, line, body):
     text = (
         "<annotations><version>1.1</version><meta><task><name>Task 3</name><source>op.mp4</source>"
-        f"<stop_frame>{line.frames(line.seconds) - 1}</stop_frame></task></meta>{body}</annotations>"
+        f"<stop_frame>{line.frames(line.seconds) - 1}</stop_frame></task></meta>"
+        f"{body}</annotations>"
     )
     if rng.random() < 0.5:
         (folder / "annotations.xml").write_text(text)

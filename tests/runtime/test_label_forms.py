@@ -1,6 +1,5 @@
 """Random timelines in every form, unit, separator and spelling: exact, or refused with a cause."""
 
-import os
 import random
 
 import pytest
@@ -12,7 +11,7 @@ from sprmamba_runtime.labels.settings import LabelSettings
 from sprmamba_runtime.labels.truth import read_truth
 from tests.runtime.label_writers import NAMES, WITHOUT_GAPS, WRITERS, Timeline
 
-ROUNDS = int(os.environ.get("SPRM_LABEL_ROUNDS", 15))
+ROUNDS = 15
 
 
 def read_back(path, line, **options):

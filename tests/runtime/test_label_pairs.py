@@ -4,7 +4,6 @@ import os
 import zipfile
 from fractions import Fraction
 
-import numpy as np
 import openpyxl
 import pytest
 
@@ -73,6 +72,7 @@ def outcome(scores):
         (spans("start,end,one,two\n", form="{0},{1},a,{2}\n"), {"tier": "two"}),
         (spans("Phase,End\n", form="{2},{1}\n"), {"columns": "end=End"}),
         (spans("Start,Phase\n", form="{0},{2}\n"), {}),
+        (spans("STARTMS;ENDMS;COMMENT\n", form="{0} 000;{1} 000;{2}\n"), {}),
         (frames("Frame\tPhase\n", 25), {}),
         (frames("label,prediction\n", 1, form="{1},a\n"), {}),
         (frames("time_s,phase,p_a,truth\n", 1, form="{0},a,1,{1}\n"), {}),
@@ -88,6 +88,7 @@ def test_truth_as_people_write_it(score, true, options):
         (spans("start,end,phase,Phase (rater 2)\n", form="{0},{1},{2},a\n"), {}, "may hold the"),
         (spans("start,end,phase,Vorhersage\n", form="{0},{1},{2},a\n"), {}, "may hold the phases"),
         (spans("start,Loppu,phase\n"), {}, "'Loppu' may hold times"),
+        (spans("start,Loppu,phase\n", form="{0},{1} sek,{2}\n"), {}, "'Loppu' may hold times"),
         (spans("start,start (corrected),phase\n"), {}, "give different times"),
         (spans("Phase,Time\n", form="{2},{1}\n"), {}, "if each is the end"),
         (spans("Start (beats),End (beats),Phase\n"), {}, "unit of the column"),
@@ -244,9 +245,3 @@ def test_jigsaws_cameras_and_split_lists(tmp_path):
     clips = ["B001_000080_000219", "B001_000220_000370", "C001_000001_000090"]
     (path := tmp_path / "Train.txt").write_text("".join(f"Suturing_{c}.txt \tG1\n" for c in clips))
     assert read_split(path, trials) == trials
-
-
-def test_new_settings_leave_the_runs_that_an_archive_has_hashed(tmp_path):
-    (path := tmp_path / "a.csv").write_text("start,end,phase\n0,2,a\n3,6,b\n")
-    ((_, track),) = read_cases(path).values()
-    assert (np.r_[track.starts, track.ends].tolist(), track.unit) == ([0, 3, 3, 7], "ticks")

@@ -57,6 +57,7 @@ def asked_inputs(
     if truth:
         mapping = settings.labels.labels
         options = vars(settings.labels) | {"labels": mapping and fingerprint(mapping)}
+        options = {name: value for name, value in options.items() if value is not None}
         track = vars(truth) | {"source": None, "applied": None}  # its file may be moved
         report[TRUTH] = _hash([track, options])
     return {REPORT: report, SUBTITLES: captions, CHAPTERS: captions}

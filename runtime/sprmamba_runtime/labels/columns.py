@@ -179,12 +179,12 @@ class _Chooser:
             if found := [column for column in headed if column.heading.role in roles]:
                 names = [c for c in self.free("name") if _says_the_same(found[0], c)]
                 return found + names
-        texts = [c for c in self.free() if not c.is_numeric and c.heading.role != "case"]
+        others = [c for c in self.free() if c.heading.role != "case" and not _is_timed(c)]
+        texts = [column for column in others if not column.is_numeric]
         unexplained = [column for column in texts if column.heading.role != "comment"]
         varied = [column for column in unexplained if len(column.values) > 1]
         varied = varied or [column for column in texts if len(column.values) > 1]
-        numbers = [c for c in self.free() if c.is_numeric and c.heading.role not in TIME_ROLES]
-        return varied or unexplained or texts or numbers
+        return varied or unexplained or texts or others
 
     def _check_no_times_are_left(self) -> None:
         words = self.roles["phase"].cells
@@ -195,7 +195,9 @@ class _Chooser:
             heading = column.heading
             is_known = heading.role is not None and not heading.unknown
             is_explained = is_known and not (lacks_ends and heading.role in TIME_ROLES)
-            if column.is_numeric and not is_explained and self._may_be_times(column, lacks_ends):
+            has_digits = len(column.values) > 1 and all(v[0].isdigit() for v in column.values)
+            is_suspect = (column.is_numeric or has_digits) and not is_explained
+            if is_suspect and self._may_be_times(column, lacks_ends):
                 cause = f"the column {column.name!r} may hold times, and its role is not clear"
                 raise self.unclear(cause, "start=NAME,end=NAME,phase=NAME")
 
@@ -249,6 +251,10 @@ def _numbers_the_rows(column: Column) -> bool:
     cells = column.cells
     counts = (map(str, range(first, first + len(cells))) for first in (0, 1))
     return len(cells) > 1 and any(all(map(str.__eq__, cells, count)) for count in counts)
+
+
+def _is_timed(column: Column) -> bool:
+    return column.heading.role in TIME_ROLES and (column.is_numeric or not column.heading.unknown)
 
 
 def _sizes(columns: Iterable[Column]) -> list[int]:

@@ -14,7 +14,7 @@ from sprmamba_runtime.labels.text import SAMPLE, count_headings, plain, spread
 MOST_COLUMNS = 2048
 MOST_CELLS = 100_000_000
 _NUMBER = re.compile(
-    r"[-+]?\d[\d:;.,]*(?:[eE][-+]?\d+)?|0 days [\d:.]+"
+    r"[-+]?\d[\d:;.,'\s]*(?:[eE][-+]?\d+)?|0 days [\d:.]+"
     r"|(?:\d[\d.]*\s*(?:h|min|m|sec|s)\s*){1,3}"  # 1h 5min
     r"|.*\d\.(?i:jpe?g|png|bmp|tiff?)"  # a numbered picture
 )
@@ -103,7 +103,8 @@ def find_grid(
         for line, row in zip(lines, rows[:first], strict=False):
             if _filled(row) > 1 and _numeric(row):
                 raise fault(source, line, "this row has a phase, but not the numbers of the others")
-        header = next((row for row in reversed(commented) if len(row) == len(rows[first])), [])
+        widths = range(_filled(rows[first]), len(rows[first]) + 1)
+        header = next((row for row in reversed(commented) if len(row) in widths), [])
         body = list(range(first, len(rows)))
         above = rows[:first]
     else:

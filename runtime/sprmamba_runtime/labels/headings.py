@@ -14,8 +14,8 @@ _WORDS = {
     "von debut inicio inizio",
     "end": "end ends ended ending stop stops finish offset to until last out ende bis fin fine",
     "duration": "duration durations dur length len dauer duree duracion durata",
-    "time": "time times timestamp timestamps timestep stamp timecode tc smpte t elapsed position "
-    "zeit temps tiempo tempo",
+    "time": "time times timestamp timestamps timestep stamp timecode tc smpte t ts elapsed "
+    "position zeit temps tiempo tempo",
     "hours": "h hh hr hrs hour hours std stunden heures horas",
     "minutes": "m mm min mins minute minutes minuten minutos minuti",
     "seconds": "s ss sec secs second seconds sek sekunde sekunden secondes segundos secondi",
@@ -38,8 +38,6 @@ _WORDS = {
 }
 _MEANING = {word: meaning for meaning, words in _WORDS.items() for word in words.split()}
 _UNITS = ("hours", "minutes", "seconds", "milliseconds", "frames", "pal", "ntsc")
-# For words that are run together, as in "starttime". One letter is never a part.
-_PARTS = re.compile("|".join(sorted((w for w in _MEANING if len(w) > 1), key=len, reverse=True)))
 _LONGEST = 100
 
 
@@ -68,11 +66,22 @@ def _words(cell: str) -> list[str]:
     letters = "".join(letter for letter in letters if not unicodedata.combining(letter))
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", letters).casefold()
     spaced = re.sub(r"(time|frame)[\W_]*(step|rate)", r"\1\2", spaced)
-    words = []
+    spaced = re.sub(r"\bt(?=start|begin|end\b|stop)", "t ", spaced)
+    words: list[str] = []
     for word in re.findall(r"[^\W\d_]+|\d+", spaced):
-        parts = _PARTS.findall(word)
-        words += parts if word not in _MEANING and "".join(parts) == word else [word]
+        words += _parts(word) or (word,)
     return words
+
+
+@lru_cache(4096)
+def _parts(word: str) -> tuple[str, ...]:
+    """Of known words that are run together, as in "endsec". One letter is never a part."""
+    if word in _MEANING:
+        return (word,)
+    for cut in range(len(word) - 2, 1, -1):
+        if word[:cut] in _MEANING and (rest := _parts(word[cut:])):
+            return (word[:cut], *rest)
+    return ()
 
 
 def _role(meanings: list[str]) -> str | None:

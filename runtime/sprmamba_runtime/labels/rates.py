@@ -198,6 +198,8 @@ def _stops_early(track: Track, clock: Clock, recording: Recording, options: Labe
 def _other_rate(track: Track, clock: Clock, recording: Recording, options: LabelSettings) -> str:
     if track.scale.name == "m:ss":
         return f"If its times are h:mm, pass {options.unit_flag} min."
+    if ":" in track.scale.name:
+        return "Its times must count from the start of the video."
     unit = f"If its numbers are in another unit, pass {options.unit_flag} s, ms, min or frames."
     if clock.origin == "unit":
         return unit

@@ -199,7 +199,9 @@ def _samples(table: LabelTable, step: float) -> Track:
             rates.append(1)
         table = replace(
             table,
-            scale=replace(table.scale, unit="frames"),
+            scale=replace(table.scale, unit="frames", name="frames")
+            if table.scale == TICKS
+            else table.scale,
             starts=table.starts - from_one,
             first_frame=0,
             usual_rates=tuple(dict.fromkeys(rates)),

@@ -97,7 +97,7 @@ def _numbers(grid: Grid, cells: list[str]) -> Numbers:
 
 def _number(cell: str) -> float:
     try:
-        return float(cell.replace(",", "."))
+        return float(re.sub(r"(?<=\d)[\s'](?=\d{3}\b)", "", cell).replace(",", "."))
     except ValueError:
         return np.nan
 

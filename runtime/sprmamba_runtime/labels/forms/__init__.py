@@ -1,6 +1,7 @@
 """An adapter for each form of label file, onto `LabelTable`."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,12 +35,14 @@ def read_file(path: Path, options: LabelSettings) -> dict[str, Track]:
     if suffix in (".xls", ".ods", ".numbers"):
         raise _unknown(path)
     with path.open("rb") as file:
-        opening = file.read(4096).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")
+        opening = file.read(4096).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
     if suffix == ".zip":
         return _read_xml(path, archive_member(path, cvat.FILE_NAME), options)
-    if suffix in (".xml", ".eaf") or opening.replace(b"\0", b"").startswith(b"<?xml"):
+    if suffix in (".xml", ".eaf") or re.match(rb"(?s)<(\?xml|.*(</|/>))", opening):
         return _read_xml(path, read_bytes(path), options)
-    if suffix == ".json" or (suffix != ".jsonl" and opening.startswith((b"{", b"[{"))):
+    if suffix == ".jsonl" and opening and b'"time_s"' not in opening:
+        raise _unknown(path)
+    if suffix == ".json" or (suffix != ".jsonl" and re.match(rb'\[?\s*\{\s*"', opening)):
         return _read_json(path, options)
     return read_text_file(path, options)
 
@@ -54,7 +57,14 @@ def _whole(path: Path, form: str) -> Iterator[None]:
     try:
         yield
     except _MALFORMED as error:
-        raise SprmError(f"{path} is damaged, or is not {form}. We read: {FORMS}") from error
+        cause = (
+            f"it lacks {error}" if isinstance(error, KeyError) else "a value is of the wrong kind"
+        )
+        if isinstance(error, json.JSONDecodeError):
+            cause = f"its syntax fails on line {error.lineno}"
+        raise SprmError(
+            f"{path} is damaged, or is not {form}: {cause}. We read: {FORMS}"
+        ) from error
 
 
 def _read_xml(path: Path, data: bytes | None, options: LabelSettings) -> dict[str, Track]:

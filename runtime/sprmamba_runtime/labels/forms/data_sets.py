@@ -16,7 +16,7 @@ from sprmamba_runtime.labels.table import LabelTable
 from sprmamba_runtime.labels.text import split_cells
 from sprmamba_runtime.labels.track import MILLISECONDS, SECONDS
 
-_NO_LABEL = -1  # in CholecT50 and PitVis
+_NO_PHASE = -1  # in CholecT50
 _MULTIBYPASS_MARKS = ("out_of_body", "severe_index")  # these are laid over the phases
 CATARACT_1K_PHASES = "_annotations_phases.csv"
 CATARACT_1K_VIDEO = "_video.csv"
@@ -31,7 +31,7 @@ def from_cholect50(content: Any, source: str) -> LabelTable | None:
     spans = [
         Span(int(frame) / fps, (int(frame) + 1) / fps, names[str(phase)])
         for frame, rows in content["annotations"].items()
-        for phase in {int(row[14]) for row in rows} - {_NO_LABEL}
+        for phase in {int(row[14]) for row in rows} - {_NO_PHASE}
     ]
     scale = replace(SECONDS, name=f"frames at {fps:g} a second")
     table = span_table(source, "CholecT50 labels", scale, spans)
@@ -80,7 +80,10 @@ def from_pitvis(grid: Grid, options: LabelSettings) -> LabelTable | None:
     steps = grid.find("int_step")
     if not times or not steps:
         return None
-    words = ["" if cell == str(_NO_LABEL) else cell for cell in steps.cells]
+    for row, cell in enumerate(steps.cells):
+        if not re.fullmatch(r"(-1|\d+)([.,]0*)?", cell):
+            raise grid.fault(row, f"{cell[:40]!r} is not the id of a step, or -1")
+    words = ["" if cell.startswith("-") else re.sub("[.,].*", "", cell) for cell in steps.cells]
     roles = {"start": times, "phase": replace(steps, cells=words)}
     if videos := grid.find("int_video"):
         roles["case"] = replace(videos, cells=[f"video_{cell:0>2}" for cell in videos.cells])

@@ -113,7 +113,7 @@ def _row_per_annotation(grid: Grid, options: LabelSettings) -> LabelTable | None
         roles["case"] = files[0]
     # Its seconds always have a decimal point. Without its empty cell, this may be any table.
     is_whole = all(cell.isdecimal() for cell in roles["start"].cells + roles["end"].cells)
-    unit = "milliseconds" if is_whole and len(names) == 2 else ""
+    unit = "" if len(names) < 2 else "milliseconds" if is_whole else "seconds"
     table = labelled_table(grid, options, roles, unit, blanks=True)
     if len(names) < 2:
         return table
