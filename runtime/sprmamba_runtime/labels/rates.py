@@ -38,7 +38,7 @@ def find_clock(track: Track, recording: Recording, options: LabelSettings) -> Cl
     # Rates that are possible differ many times over, so only a clip of seconds can fit two.
     if fitting:
         clock = min(fitting, key=distance)
-        _check_starts(track, clock, recording, options)
+        _check_roles(track, clock, recording, options)
         return clock
     raise _mismatch(track, clocks, min(clocks, key=distance), recording, options)
 
@@ -133,15 +133,22 @@ def _common_rate(track: Track, recording: Recording) -> float | None:
     return rate if abs(track.extent / rate - recording.seconds) <= allowed else None
 
 
-def _check_starts(track: Track, clock: Clock, recording: Recording, options: LabelSettings) -> None:
-    if not track.unsure_starts or len(track.starts) < 2:
+def _check_roles(track: Track, clock: Clock, recording: Recording, options: LabelSettings) -> None:
+    """Times that no heading explains must not fit the case better in another role."""
+    if not track.unsure_roles or len(track.starts) < 2:
         return
-    for kind, total in (("end", track.extent), ("duration", float(track.starts.sum()))):
-        if abs(clock.time_s(track, total) - recording.seconds) <= 1:
+    if track.open_ended:
+        rivals = {"ends": track.extent, "durations": float(track.starts.sum())}
+    elif clock.length_s(track) < recording.seconds - TOLERANCE_S:
+        rivals = {"starts and durations": float(track.starts[-1] + track.ends[-1])}
+    else:
+        return
+    for roles, extent in rivals.items():
+        if abs(clock.time_s(track, extent) - recording.seconds) <= 1:
             raise SprmError(
-                f"{track.source} has one column of times, which fit the case's length if each is "
-                f"the {kind} of its phase; say which they are with {options.columns_flag} "
-                f"start=COLUMN or {options.columns_flag} {kind}=COLUMN"
+                f"{track.source} fits the case's length if its times are {roles}, and no heading "
+                f"says otherwise; give each column's role with {options.columns_flag}, as "
+                "start=COLUMN, end=COLUMN or duration=COLUMN"
             )
 
 

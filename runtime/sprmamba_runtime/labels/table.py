@@ -178,7 +178,7 @@ def _points(table: LabelTable) -> Track:
     are_changes = (only_changes or mostly_uneven) if step > 1 else (only_changes and uneven.any())
     if are_changes or not len(steps) or table.stated_end:
         track = _track(table, np.r_[starts[1:], table.stated_end or np.inf])
-        return replace(track, unsure_starts=not table.says_start and starts[0] > track.first_frame)
+        return replace(track, unsure_roles=not table.says_start and starts[0] > track.first_frame)
     if uneven.any():
         row = int(np.argmax(uneven)) + 1
         raise table.fault(
@@ -228,7 +228,8 @@ def _spans(table: LabelTable) -> Track:
     ends = np.maximum.accumulate(ends)  # which joins rows of one phase that overlap
     if _ends_are_included(table, ends):
         ends = np.round(ends + table.scale.tick, 6)
-    return _track(table, np.minimum(ends, np.r_[starts[1:], np.inf]))
+    track = _track(table, np.minimum(ends, np.r_[starts[1:], np.inf]))
+    return replace(track, unsure_roles=not table.says_start)
 
 
 def _ends_are_included(table: LabelTable, ends: Numbers) -> bool:

@@ -56,7 +56,7 @@ class Track:
     first_frame: int = 0  # the number that the runs give to the video's first frame
     from_one: bool = False  # its rows were numbered from 1, so its ids may be too
     bare: bool = False  # a word a line, where a title looks like a label
-    unsure_starts: bool = False  # no heading says that its only times are starts
+    unsure_roles: bool = False  # no heading says that its times are starts, or starts and ends
     vocabulary: tuple[str, ...] = ()  # all the phases, if the file lists them
     note: Note | None = None  # of our own results: what made them
     confidence: tuple[Numbers, Numbers] | None = None  # of predictions: rows' starts and values
