@@ -4,9 +4,9 @@ python -m benchmarks.accuracy 50salads FOLDER    real classifier scores, in the 
 python -m benchmarks.accuracy suturing FOLDER    JIGSAWS by unseen surgeons; see jigsaws.py
 python -m benchmarks.accuracy simulated FOLDER   features drawn from FOLDER's Cholec80 labels
 
-The TCN gets the same features, views, augmentation, loss, averaging and choice of epoch, and as
-many epochs as fit in the processor time that our model took. With `slower` as a third word, it
-trains what takes longer: the TCN for 120 epochs or, on suturing, the model of release 0.1.0.
+Each TCN gets the same features, views, augmentation, averaging and choice of epoch, and as many
+epochs as fit in the processor time that our model took. With `slower` as a third word, it trains
+what takes longer: the large TCN for 120 epochs or, on suturing, the model of release 0.1.0.
 """
 
 import math
@@ -40,7 +40,9 @@ from sprmamba_runtime.labels.truth import read_truth
 from sprmamba_runtime.scoring.summary import summarise
 
 SEEDS = {"50salads": 3, "suturing": 3, "simulated": 1}
-TCN_RATE = 6e-3  # chosen on validation cases, as ours was
+# The sizes of MS-TCN, and about ours. Their changes to our plan were chosen on validation cases.
+TCN_SIZES = {"tcn": (4, 64, 10), "small_tcn": (1, 32, 6)}  # stages, width, layers
+TCN_CHANGES_WITH_VIEWS = {"tcn": {"learning_rate": 3e-3, "agreement": 0.1}, "small_tcn": {}}
 FIRST_RELEASE = replace(VERSION_1, epochs=20, learning_rate=2e-3)  # as 0.1.0 advised for a CPU
 
 
@@ -101,16 +103,20 @@ class Comparison:
         model = new_model(settings, self.features, plan.deviation_floor, seed)
         return self._trained(model, plan, seed)
 
-    def tcn(self, epochs, seed):
-        plan = replace(Plan(), learning_rate=TCN_RATE, epochs=epochs)
+    def tcn(self, name, epochs, seed):
+        changes = TCN_CHANGES_WITH_VIEWS[name] if self.training[0].varied else {}
+        plan = Plan(epochs=epochs, **changes)
         torch.manual_seed(seed)
-        model = CausalTCN(self.features, self.phases, plan.deviation_floor)
+        model = CausalTCN(self.features, self.phases, plan.deviation_floor, *TCN_SIZES[name])
         return self._trained(model, plan, seed)
 
-    def tcn_in(self, seconds, seed):
-        """A short run first shows how long an epoch takes."""
-        trial = self.tcn(4, seed)
-        return self.tcn(math.ceil(trial["epochs"] * seconds / trial["cpu_s"]), seed)
+    def tcns_in(self, name, seconds):
+        """One for each seed's time. The run before, at first a short one, shows an epoch's."""
+        runs = [self.tcn(name, 5, 0)]
+        for seed, allowed_s in enumerate(seconds):
+            epochs = math.ceil(allowed_s * runs[-1]["epochs"] / runs[-1]["cpu_s"])
+            runs.append(self.tcn(name, epochs, seed))
+        return runs[1:]
 
     def _trained(self, model, plan, seed):
         training = [e if plan.views else e._replace(varied=()) for e in self.training]
@@ -148,18 +154,17 @@ def compare(scratch, name, folder, slower=None):
         if name == "suturing":
             slow = {"first_release": means([comparison.ours(FIRST_RELEASE, s) for s in seeds])}
         else:
-            slow = {"tcn_longer": means([comparison.tcn(120, s) for s in seeds])}
+            slow = {"tcn_longer": means([comparison.tcn("tcn", 120, s) for s in seeds])}
         save(f"accuracy_{name}_slower", slow)
         return
     results = {"per_frame": comparison.per_frame()}
     if name == "50salads":
         results["largest_score"] = comparison.score(lambda e: softmax(e.read()))
-    ours = []
-    tcn = []
-    for seed in seeds:
-        ours.append(comparison.ours(Plan(), seed))
-        tcn.append(comparison.tcn_in(ours[-1]["cpu_s"], seed))
-    save(f"accuracy_{name}", results | {"sprmamba": means(ours), "tcn": means(tcn)})
+    ours = [comparison.ours(Plan(), seed) for seed in seeds]
+    results["sprmamba"] = means(ours)
+    for peer in TCN_SIZES:
+        results[peer] = means(comparison.tcns_in(peer, [own["cpu_s"] for own in ours]))
+    save(f"accuracy_{name}", results)
 
 
 def softmax(scores):

@@ -22,7 +22,7 @@ class _Stage(nn.Module):
 
 
 class CausalTCN(nn.Module):
-    """MS-TCN's sizes, and the same standardised input as our model."""
+    """By default of MS-TCN's sizes. It has the same standardised input as our model."""
 
     def __init__(self, features, phases, floor, stages=4, width=64, layers=10):
         super().__init__()

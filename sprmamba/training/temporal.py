@@ -20,8 +20,7 @@ from sprmamba_runtime.labels.clock import UNLABELLED
 
 _MOST_PADDED = 1.5  # frames with padding, for each real one
 _EXAGGERATION = 3  # of the difference between two views
-_OUTPUT_AGREEMENT = 1.5  # the weights of the two terms, at an `agreement` of 1
-_INPUT_AGREEMENT = 10.0
+_FIRST_LAYER_WEIGHT = 10.0  # of its term for the views' agreement, against that of the answers
 
 
 def standardisation(features: Tensor, floor: float) -> tuple[Tensor, Tensor]:
@@ -78,9 +77,9 @@ class TemporalTask:
 
     def losses(self, items: list[int], rng: np.random.Generator) -> Iterator[Tensor]:
         replays = [self._replayer.replay(self._training[item], rng) for item in items]
-        labelled = max(1, _labelled_frames(replays))
         for part in self._parts(replays):
-            yield self._loss(part, rng) * (_labelled_frames(part) / labelled)
+            # By cases and not by frames, so that a slowed replay does not outweigh the others.
+            yield self._loss(part, rng) * (len(part) / len(replays))
 
     def _parts(self, replays: list[Replay]) -> Iterator[list[Replay]]:
         """Those that go through the model at once: with little padding, and in bounded memory."""
@@ -115,8 +114,8 @@ class TemporalTask:
         weight = self.model.get_parameter("stages.0.in_proj.weight")
         passed_on = F.linear(difference, weight * self.model.get_buffer("feature_scale"))
         first, second = logits.chunk(2, 1)
-        unsteadiness = _INPUT_AGREEMENT * passed_on.square().mean()
-        unsteadiness += _OUTPUT_AGREEMENT * disagreement(first, second, labels)
+        unsteadiness = _FIRST_LAYER_WEIGHT * passed_on.square().mean()
+        unsteadiness += disagreement(first, second, labels)
         loss = multi_stage_loss(logits, labels.repeat(2, 1), self._plan.smoothing)
         return loss + self._plan.agreement * unsteadiness
 
@@ -157,7 +156,3 @@ class TemporalTask:
 
         scores = self._group.share(score, self._validation)
         return float(np.mean(scores)) if scores else 0.0
-
-
-def _labelled_frames(replays: list[Replay]) -> int:
-    return sum(int((replay.labels != UNLABELLED).sum()) for replay in replays)

@@ -10,6 +10,8 @@ import pytest
 
 from sprmamba_export.demo.drawing import write_video
 from sprmamba_export.demo.procedures import LOOK_ALIKES, SCENES
+from sprmamba_runtime import Recognizer
+from sprmamba_runtime.results.debounce import displayed
 from tests.rtx import engine_size
 
 pytestmark = pytest.mark.slow
@@ -26,6 +28,16 @@ def test_the_demo_tells_look_alike_phases_apart(command, tmp_path, monkeypatch, 
     assert all(right[truth == label].mean() >= 0.9 for label in LOOK_ALIKES)
     assert f"Accuracy: {right.mean():.1%}" in done.stdout
     assert "--overwrite" in command("sprm-export", "demo", "demo").stderr
+
+    recognizer = Recognizer.open(tmp_path / "demo/model")
+    features = []
+    run = recognizer.run(tmp_path / "demo/case.mp4", keep_features=lambda _, v: features.append(v))
+    phases = [recognizer.labels.index(prediction.phase) for _, prediction in run]
+    headline = np.array(recognizer.labels)[displayed(phases, recognizer.bundle.card.debounce)]
+    assert (headline == truth).mean() >= 0.85
+    stream = recognizer.stream()
+    slowed = [stream.push_features(vector).phase for vector in np.repeat(features, 30, 0)]
+    assert (slowed == truth.repeat(30)).mean() >= 0.9
 
     readme = (Path(__file__).parents[2] / "README.md").read_text()
     (tmp_path / "example.py").write_text(re.search(r"```python\n(.*?)```", readme, re.S)[1])
