@@ -87,6 +87,8 @@ def test_truth_as_people_write_it(score, true, options):
     [
         (spans("start,end,phase,Phase (rater 2)\n", form="{0},{1},{2},a\n"), {}, "may hold the"),
         (spans("start,end,phase,Vorhersage\n", form="{0},{1},{2},a\n"), {}, "may hold the phases"),
+        (spans("start,end,phase,gt_tool\n", form="{0},{1},{2},x\n"), {}, "may hold the phases"),
+        (spans("start,duration,phase\n", form="{0},PT4S,{2}\n"), {}, "'PT4S' is not"),
         (spans("start,Loppu,phase\n"), {}, "'Loppu' may hold times"),
         (spans("start,Loppu,phase\n", form="{0},{1} sek,{2}\n"), {}, "'Loppu' may hold times"),
         (spans("start,start (corrected),phase\n"), {}, "give different times"),

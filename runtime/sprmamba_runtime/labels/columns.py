@@ -112,11 +112,13 @@ class _Chooser:
         starts = [self.roles[role] for role in ("start", "frame") if role in self.roles]
         starts = starts or numeric("start") or numeric("time") or pictures or self.free("start")
         starts = starts or [c for c in self.free("time") if not c.heading.unknown]
-        end_role = "end" if numeric("end") else "duration"
-        ends = [] if ends_are_given else numeric(end_role)
-        if not ends and not ends_are_given:  # a column of ends is read even if they are no times
-            end_role = "end"
-            ends = [column for column in self.free("end") if not column.heading.unknown]
+        end_role = "end"
+        ends: list[Column] = []
+        if not ends_are_given:  # under a plain heading, cells that are no times are an error
+            timed = [column for column in self.free("end", "duration") if _is_timed(column)]
+            if all(column.heading.role == "duration" for column in timed):
+                end_role = "duration"
+            ends = [column for column in timed if column.heading.role == end_role]
         if not self.has("start", "frame") and starts:
             self.roles["start"] = self._one_of(starts, ends)
         if ends:
@@ -150,7 +152,8 @@ class _Chooser:
             role = column.heading.role
             if column.heading.unknown:
                 role = None
-            if _holds_edges(column) and len(self.free()) > (not self.has("phase")):
+            leaves_a_phase = self.has("phase") or len(self.free()) > 1
+            if leaves_a_phase and _holds_edges(column):
                 self.roles.setdefault("edge", column)
             elif role in ("case", "tier", "fps", "confidence") and not is_picture(column.cells[0]):
                 self.roles.setdefault(role, column)
@@ -175,7 +178,9 @@ class _Chooser:
         """The columns under the most telling kind of heading that the table has."""
         headed = [column for column in self.free(*PHASE_ROLES) if not _holds_scores(column)]
         own_side = "prediction" if isinstance(self.options, PredictionSettings) else "truth"
-        for roles in ([own_side], ["phase", "label"], ["finer"], ["truth", "prediction"]):
+        is_plain = any(c.heading.role == own_side and not c.heading.unknown for c in headed)
+        first = [own_side] if is_plain else [own_side, "phase", "label"]
+        for roles in (first, ["finer"], ["truth", "prediction"]):
             if found := [column for column in headed if column.heading.role in roles]:
                 names = [c for c in self.free("name") if _says_the_same(found[0], c)]
                 return found + names
@@ -190,7 +195,9 @@ class _Chooser:
         words = self.roles["phase"].cells
         # Where rows are changes of phase, any number may be an end or a duration.
         changes = sum(map(str.__ne__, words, words[1:]))
-        lacks_ends = not self.has("end", "duration", "edge") and 2 * changes >= len(words) - 1
+        says_start = self.has("start") and self.roles["start"].heading.role == "start"
+        are_changes = says_start or 2 * changes >= len(words) - 1
+        lacks_ends = are_changes and not self.has("end", "duration", "edge")
         for column in self.free():
             heading = column.heading
             is_known = heading.role is not None and not heading.unknown

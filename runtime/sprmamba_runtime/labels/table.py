@@ -172,7 +172,7 @@ def _points(table: LabelTable) -> Track:
     only_changes = all(map(str.__ne__, table.words, table.words[1:]))
     if table.scale.is_time and step < 1 and steps.max() <= 1 and not only_changes:
         return _samples(table, step)  # a row a frame, at a rate that may vary
-    allowed = step / 4 if table.scale.is_time else min(1, step / 2) + (step > 2) / 2
+    allowed = step / 4 if table.scale.is_time else min(1, step / 2)
     uneven = np.abs(steps - step) > allowed
     mostly_uneven = 2 * uneven.sum() >= len(steps)
     are_changes = (only_changes or mostly_uneven) if step > 1 else (only_changes and uneven.any())
