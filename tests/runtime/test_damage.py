@@ -3,6 +3,7 @@
 import io
 import math
 import os
+from bisect import bisect_right
 from functools import cache
 from itertools import pairwise
 from operator import attrgetter
@@ -25,17 +26,18 @@ PLAIN = {"g": "12", "bf": "0", "sc_threshold": "0"}
 CLOSED = {"g": "12", "x264-params": "b-adapt=0:scenecut=0"}
 OPEN = {"g": "12", "x264-params": "open-gop=1:b-adapt=0:bframes=3:scenecut=0"}
 B_FRAMES = {"g": "12", "bf": "2"}
+HEVC = {"g": "12", "x265-params": "log-level=none:pools=none"}
 FORMS = {  # the codec, its options and the container's
     "h264.mp4": ("libx264", CLOSED, {"movflags": "faststart"}),
     "h264-open.mp4": ("libx264", OPEN, None),
     "h264-fragments.mp4": ("libx264", CLOSED, {"movflags": "frag_keyframe+empty_moov"}),
-    "hevc.mp4": ("libx265", {"g": "12"}, {"movflags": "faststart"}),
+    "hevc.mp4": ("libx265", HEVC, {"movflags": "faststart"}),
     "h264.mkv": ("libx264", CLOSED, None),
     "h264-live.mkv": ("libx264", PLAIN, {"live": "1"}),
     "vp9.webm": ("libvpx-vp9", {"g": "12", "deadline": "realtime"}, None),
     "h264.ts": ("libx264", CLOSED, None),
     "h264-open.m2ts": ("libx264", OPEN, None),
-    "hevc.ts": ("libx265", {"g": "12"}, None),
+    "hevc.ts": ("libx265", HEVC, None),
     "mpeg2.ts": ("mpeg2video", B_FRAMES, None),
     "mpeg2.mpg": ("mpeg2video", B_FRAMES, None),
     "mjpeg.avi": ("mjpeg", {"huffman": "default"}, None),
@@ -56,12 +58,17 @@ def whole(tmp_path_factory):
     def made(name):
         """The file's bytes, and where its packets are."""
         codec, options, container = FORMS[name]
+        options = options | {"threads": "1"}  # so that the bytes are the same on every machine
         path = write_clip(folder / name, TIMES, codec, options, rate=RATE, container=container)
         assert sampled(path) == on_screen(TIMES)
         with av.open(str(path)) as file:
             return path.read_bytes(), [packet.pos for packet in file.demux() if packet.pos]
 
     return made
+
+
+def zeroed(data, start, stop):
+    return data[:start] + bytes(stop - start) + data[stop:]
 
 
 def is_said_to_be_lost(second, error):
@@ -76,8 +83,11 @@ def test_a_run_gives_every_sample_or_says_which_it_lost(whole, tmp_path, monkeyp
     start = int(rng.integers(places[1], places[-1]))
     stop = min(start + int(rng.choice([512, 4096, 16384])), places[-1])
     kind = ["zeros", "noise", "cut", "zeroed tail", "zeros", "noise"][seed % 6]
+    if kind == "noise":  # inside a frame it may be valid data, so it must reach the container's own
+        stop = max(stop, places[bisect_right(places, start)] + 16)
+        kind = "zeros" if name.endswith((".h264", ".mpg")) else kind
     damaged = {
-        "zeros": data[:start] + bytes(stop - start) + data[stop:],
+        "zeros": zeroed(data, start, stop),
         "noise": data[:start] + rng.bytes(stop - start) + data[stop:],
         "cut": data[: start | 1],
         "zeroed tail": data[:start].ljust(len(data), b"\0"),
@@ -96,10 +106,6 @@ def test_a_run_gives_every_sample_or_says_which_it_lost(whole, tmp_path, monkeyp
     monkeypatch.setattr(decoding, "usable_cores", lambda: [1, 5][seed % 2])
     again, same_error = outcome(path)
     assert (again, str(same_error)) == (found, str(error))
-
-
-def zeroed(data, start, stop):
-    return data[:start] + bytes(stop - start) + data[stop:]
 
 
 def samples_but(lost):
@@ -140,7 +146,7 @@ def test_times_count_from_the_start_even_if_that_is_lost(whole, tmp_path, name):
     assert found[-14:] == on_screen(TIMES)[2:] and isinstance(error, DamagedVideoError)
 
 
-@pytest.mark.parametrize("after_keyframe", [0, 4])
+@pytest.mark.parametrize("after_keyframe", [0, 1])
 def test_a_transport_stream_that_lost_a_packet_on_the_network(whole, tmp_path, after_keyframe):
     data, _ = whole("hevc.ts")
     with av.open(io.BytesIO(data)) as file:

@@ -14,6 +14,7 @@ from sprmamba_runtime.video.layouts import AviLayout, Layout
 from sprmamba_runtime.video.payloads import Payloads
 
 _PARSER_LAG = 3  # FFmpeg may flag a packet this far ahead of the one that lost data
+_SETTLING = 3  # packets with times of their own, until FFmpeg's guesses between them hold again
 _MOST_HELD = 256  # more packets than share a place in any container
 
 
@@ -76,6 +77,7 @@ class DamageFinder:
         """Damage also marks the packets just before it, since it may have begun inside them."""
         held: list[Packet] = []  # since the last one whose place in the file is known
         place = -1
+        places_since_hole = _SETTLING
         for packet in packets:
             last_place = place
             place = place if packet.pos is None else max(place, packet.pos)
@@ -85,6 +87,9 @@ class DamageFinder:
                 if self._avi_clock.is_lost:
                     yield from _spoiled(held)
                     return
+            places_since_hole = 1 if follows_hole else places_since_hole + (place > last_place)
+            if packet.pos is None and places_since_hole < _SETTLING:
+                packet.is_corrupt = True
             if self._payloads.is_damaged(bytes(packet)):
                 _spoiled([*held[-1:], packet])
             if follows_hole:
