@@ -65,7 +65,7 @@ def test_a_joined_case_plays_across_its_parts_at_one_speed_and_from_its_overlay(
     assert frame_on_show(page) == 0
     video.evaluate("video => { video.playbackRate = 2; }")
     click_at(page, 0.35)
-    expect(page.locator("#now")).to_contain_text("0:00:05 · ")  # it has played on into b.mp4
+    expect(page.locator("#now")).to_contain_text("part 2 of 2")  # it has played on
     expect(page.locator("#playing")).to_have_text("Showing b.mp4.")
     expect(video).to_have_js_property("playbackRate", 2)
 
@@ -148,6 +148,22 @@ def test_a_format_that_cannot_be_played_is_named(page, tmp_path):
         expect(page.locator("#no-video")).to_contain_text("b.mp4, which is HEVC in MP4")
         expect(page.locator("#no-video")).to_contain_text("--overlay")
         expect(page.locator("video")).to_be_hidden()
+
+
+def test_a_moment_that_the_browser_cannot_reach_comes_from_the_overlay(page, tmp_path):
+    late = write_clip(tmp_path / "a.mp4", steady(5, 10), rate=5, start=5)
+    attached = {"parts": [describe_part(late, "./a.mp4", 0)], "overlay_name": "a.overlay.mp4"}
+    url = write_report(tmp_path / "a.html", *results_of("a" * 10), ("a",), **attached)
+    if page.context.browser.browser_type.name == "chromium":
+        page.goto(url)
+        click_at(page, 0.85)
+        expect(page.locator("#no-video")).to_contain_text("cannot reach 0:00:08 in a.mp4")
+    clip(tmp_path / "a.overlay.mp4", 10)
+    page.goto(url)
+    freeze_playback(page)
+    assert frame_on_show(page) == 0
+    click_at(page, 0.85)
+    assert frame_on_show(page) == 42
 
 
 def test_the_player_comes_back_after_a_decode_error(page, tmp_path):

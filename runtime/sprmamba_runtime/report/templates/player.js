@@ -70,18 +70,12 @@ class Player {
     this.#report(time);
     const part = this.partAt(time);
     if (!part) return this.#stop("These results were made from features, so there is no video.");
-    const source = part.sources.find((source) => !source.fault);
+    const source = part.sources.find((source) => !source.fault && time <= (source.reach ?? Infinity));
     if (!source) return this.#stop(this.#whyNot(part));
     if (source !== this.#source) return this.#load(source);
     if (!this.#ready) return;
-    const fileTime = time + source.offset;
-    // Chromium takes the length of an MP4 whose clock starts late for its end.
-    const startsLate = source.part?.file_start_s > DURATION_TOLERANCE_S;
-    if (fileTime > this.video.duration + (startsLate ? 0 : CASE_TOLERANCE_S)) {
-      return this.#stop(`This browser cannot reach ${clock(time)} in ${source.name}. ${USE_OVERLAY}`);
-    }
     this.#say("");
-    this.video.currentTime = fileTime;
+    this.video.currentTime = time + source.offset;
     if (play) this.video.play().catch(() => {}); // a later seek may interrupt it
   }
 
@@ -119,6 +113,9 @@ class Player {
     if (!this.video.videoWidth) return this.#giveUp("unplayable"); // only its sound would play
     if (!source.verified && !this.#hasRightLength(source)) return this.#giveUp("another");
     if (source.part && this.#misplacesPicture(source.part)) return this.#giveUp("misplaced");
+    // Chromium takes the length of an MP4 whose clock starts late for its end.
+    const startsLate = source.part?.file_start_s > DURATION_TOLERANCE_S;
+    source.reach = this.video.duration - source.offset + (startsLate ? 0 : CASE_TOLERANCE_S);
     this.#ready = true;
     document.getElementById("playing").textContent = `Showing ${source.name}.`;
     this.seek(this.#wanted.time, this.#wanted.play);
@@ -151,7 +148,7 @@ class Player {
     // The next click loads the file again.
     this.#stop(
       `This browser cannot decode ${this.#source.name} at ${clock(this.time)}. ` +
-        `Click another moment to go on. ${USE_OVERLAY}`,
+        "Click another moment to go on, or open the copy that --overlay makes.",
     );
   }
 
@@ -161,6 +158,9 @@ class Player {
   }
 
   #whyNot(part) {
+    if (part.sources.some((source) => !source.fault)) {
+      return `This browser cannot reach ${clock(this.time)} in ${part.name}. ${USE_OVERLAY}`;
+    }
     const faults = part.sources.filter((source) => source.part).map((source) => source.fault);
     if (faults.includes("unplayable") || !this.video.canPlayType(part.media_type ?? "")) {
       return `This browser cannot play ${part.name}, which is ${part.format}. ${USE_OVERLAY}`;
