@@ -31,12 +31,13 @@ def seconds(call):
     return time.perf_counter() - start, result
 
 
-def run_command(name, *arguments):
-    """Wall seconds and peak resident MB of an installed command."""
+def run_command(name, *arguments, status=0):
+    """Wall seconds and peak resident MB of an installed command, which must exit with `status`."""
     # Linux passes a parent's peak on to its child, so a small process stands in between.
     measure = (
         "import resource, subprocess, sys, time; start = time.perf_counter();"
-        "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+        "done = subprocess.run(sys.argv[1:], capture_output=True);"
+        f"assert done.returncode == {status}, done.stderr;"
         "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
     command = [sys.executable, "-c", measure, Path(sys.executable).with_name(name), *arguments]

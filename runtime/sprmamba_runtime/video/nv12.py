@@ -11,6 +11,7 @@ MATRICES = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722), "bt2020": (0.262
 DEFAULT_MATRIX = "bt601"  # which FFmpeg and OpenCV also assume
 
 _PRECISION = 2**14  # with it, every product and sum fits the 24 bits of a float32
+_BAND = 32  # rows at a time, so that their floats stay in the cache
 
 
 def coefficients(matrix: str, full_range: bool) -> Floats:
@@ -45,8 +46,13 @@ def nv12_to_rgb(frame: Pixels, yuv_to_rgb: Floats) -> Pixels:
     height = len(frame) * 2 // 3
     width = frame.shape[1]
     chroma = frame[height:].reshape(height // 2, width // 2, 2)
-    chroma = np.asarray(cv2.resize(chroma, (width, height), interpolation=cv2.INTER_NEAREST))
-    return convert(np.asarray(cv2.merge([frame[:height], chroma])), yuv_to_rgb)
+    rgb = np.empty((height, width, 3), np.uint8)
+    for top in range(0, height, _BAND):
+        bottom = min(height, top + _BAND)
+        size = (width, bottom - top)
+        band = cv2.resize(chroma[top // 2 : bottom // 2], size, interpolation=cv2.INTER_NEAREST)
+        rgb[top:bottom] = convert(np.asarray(cv2.merge([frame[top:bottom], band])), yuv_to_rgb)
+    return rgb
 
 
 def convert(yuv: Pixels, yuv_to_rgb: Floats) -> Pixels:
