@@ -14,8 +14,14 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.pop("SPRM_MODEL", None)
 if "PYTEST_XDIST_WORKER" in os.environ:  # threads that wait for each other crawl on shared cores
     os.environ["OMP_NUM_THREADS"] = "1"
-# A shell's background job ignores Ctrl-C, and would pass that on to the programs that we interrupt.
+# A background job may ignore these, and would pass that on to the programs that we interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
+def pytest_configure(config):
+    # xdist would start the files with the fewest tests last, and those take the longest.
+    config.option.loadscopereorder = False
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -90,7 +90,7 @@ def test_a_call_beside_the_weights_is_refused_and_not_run(tmp_path):
 @pytest.mark.parametrize(
     ("stored", "message"),
     [
-        ({"student": WEIGHTS, "teacher": OTHERS}, "several sets of weights .student, teacher"),
+        ({"best": WEIGHTS, "last": OTHERS}, "several sets of weights .best, last"),
         ({**under("a."), **under("b.", OTHERS)}, "several networks"),
         (torch.nn.Linear(2, 2), "holds no state dict"),
     ],
