@@ -79,7 +79,8 @@ class Stage(nn.Module):
         x = self.in_proj(x)
         for block in self.blocks:
             if self.training and len(x) * x.shape[1] > self._most_frames_kept:
-                x = checkpoint(block, x, *guide, use_reentrant=False)
+                # The other kind keeps a graph, whose many small parts fragment the heap.
+                x = checkpoint(block, x, *guide, use_reentrant=True)
             else:
                 x = block(x, *guide)
         return self.head(x), x

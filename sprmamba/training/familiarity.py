@@ -9,8 +9,7 @@ from sprmamba_runtime._util.arrays import Floats
 from sprmamba_runtime.bundle.familiarity import Familiarity, unit_length
 
 _COMPONENTS = 64
-_FRAMES_PER_COMPONENT = 16  # so that no component stands for a single frame
-_MARGIN = 1.1  # a few validation cases do not show how much unseen ones differ
+_FRAMES_PER_COMPONENT = 8  # so that no component stands for a single frame
 
 
 def fit_familiarity(training: Floats, validation: Floats) -> Familiarity | None:
@@ -24,5 +23,5 @@ def fit_familiarity(training: Floats, validation: Floats) -> Familiarity | None:
         torch.manual_seed(0)
         _, _, directions = torch.svd_lowrank(torch.from_numpy(distinct - mean), 2 * count, niter=4)
     summary = Familiarity(mean, directions[:, :count].T.contiguous().numpy(), 0)
-    usual = np.percentile(summary.distance(validation), 99)
-    return replace(summary, limit=float(np.float32(_MARGIN * usual)))
+    limit = np.percentile(summary.distance(validation), 99)
+    return replace(summary, limit=float(np.float32(limit)))

@@ -111,8 +111,8 @@ def test_computing_blocks_again_gives_the_same_gradients_and_keeps_far_less(monk
         torch.manual_seed(0)
         with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.append(t) or t, lambda t: t):
             logits = fast(torch.randn(1, 200, SMALL.feature_size))
-        gradients = torch.autograd.grad(logits.square().mean(), list(model.parameters()))
-        return gradients, sum(tensor.numel() for tensor in kept)
+        logits.square().mean().backward()
+        return [weight.grad for weight in model.parameters()], sum(t.numel() for t in kept)
 
     expected, usual_size = run()
     monkeypatch.setattr(temporal, "_KEPT_ACTIVATIONS", 1000)
