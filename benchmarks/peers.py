@@ -16,7 +16,7 @@ import onnxruntime
 from onnxruntime import quantization
 
 from sprmamba_runtime._util.cores import usable_cores
-from sprmamba_runtime.backends.cpu.bfloat16 import import_openvino
+from sprmamba_runtime.backends.cpu.openvino import import_openvino
 
 
 def onnxruntime_backbone(graph):

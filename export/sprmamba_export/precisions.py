@@ -13,7 +13,7 @@ from sprmamba_export.half_precision import check_activations_fit, to_half
 from sprmamba_export.int8 import Quantised, Quantiser
 from sprmamba_export.parity import ParityError
 from sprmamba_runtime._util.arrays import Floats, Pixels
-from sprmamba_runtime.backends.cpu.bfloat16 import Bfloat16Encoder
+from sprmamba_runtime.backends.cpu.openvino import OpenVinoEncoder
 from sprmamba_runtime.backends.cpu.session import OnnxEncoder
 from sprmamba_runtime.backends.pipeline import Encoder
 from sprmamba_runtime.bundle import AUTO_GRAPHS, BACKBONE_GRAPH, CPU_BACKBONE_GRAPH
@@ -64,7 +64,7 @@ class Backbones:
         on_cpu = []
         on_gpu = []
         with self._trying("bf16"):
-            self._pass_gate("bf16", Bfloat16Encoder(self.exact))
+            self._pass_gate("bf16", OpenVinoEncoder(self.exact, "bf16"))
             on_cpu.append("bf16")
         with self._trying("int8_cpu"):
             quantised = self._int8("int8_cpu")

@@ -30,7 +30,7 @@ from sprmamba_export.precisions import Backbones
 from sprmamba_export.reference import TorchEncoder, reference_probabilities
 from sprmamba_export.standalone import write_standalone
 from sprmamba_runtime import Recognizer, SprmError
-from sprmamba_runtime.backends.cpu.bfloat16 import Bfloat16Encoder
+from sprmamba_runtime.backends.cpu.openvino import OpenVinoEncoder
 from sprmamba_runtime.backends.cpu.session import OnnxEncoder
 from sprmamba_runtime.backends.self_test import NEAR_TIE, SelfTest, agreement, mean_cosine
 from sprmamba_runtime.bundle import BACKBONE_GRAPH, CPU_BACKBONE_GRAPH, SELF_TEST, Bundle
@@ -247,7 +247,7 @@ def test_a_precision_that_fails_its_self_test_is_not_used(auto_bundle, monkeypat
 
 def test_bf16_is_close_to_fp32(auto_bundle, pictures, checkpoint):
     try:
-        encoder = Bfloat16Encoder(auto_bundle / BACKBONE_GRAPH)
+        encoder = OpenVinoEncoder(auto_bundle / BACKBONE_GRAPH, "bf16")
     except SprmError as error:
         pytest.skip(f"no BF16: {error}")
     frames = read_footage([pictures], checkpoint.card).calibration
@@ -256,11 +256,22 @@ def test_bf16_is_close_to_fp32(auto_bundle, pictures, checkpoint):
     assert Bundle.open(auto_bundle).choices["cpu"] == ["int8", "bf16", "fp32"]
 
 
+def test_a_child_that_is_forked_beside_the_fastest_backbone_ends(auto_bundle):
+    program = (
+        "import os, signal, sys; from sprmamba_runtime import Recognizer\n"
+        "recognizer = Recognizer.open(sys.argv[1])\n"
+        "if os.fork():\n"
+        "    sys.exit(os.wait()[1] != 0)\n"
+        "signal.alarm(20)"
+    )
+    subprocess.run([sys.executable, "-c", program, auto_bundle], check=True)
+
+
 def test_importing_openvino_sends_no_telemetry(tmp_path):
     if not find_spec("openvino"):
         pytest.skip("not installed: openvino")
     (tmp_path / "openvino_telemetry.py").write_text("raise SystemExit('imported')")
-    program = "from sprmamba_runtime.backends.cpu.bfloat16 import import_openvino as i; i()"
+    program = "from sprmamba_runtime.backends.cpu.openvino import import_openvino as i; i()"
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from sprmamba_plugins.driver import has_gpu
 from sprmamba_plugins.host import HostStep, usable_instruction_sets
 from sprmamba_plugins.host_build import KernelUnavailableError
-from sprmamba_runtime.backends.cpu.bfloat16 import Bfloat16Encoder
+from sprmamba_runtime.backends.cpu.openvino import OpenVinoEncoder, suits_int8
 from sprmamba_runtime.backends.cpu.session import OnnxEncoder, import_onnxruntime
 from sprmamba_runtime.backends.cpu.temporal import OnnxStep, with_function_bodies, with_scan_kernel
 from sprmamba_runtime.backends.cuda import onnx_provider
@@ -24,17 +24,25 @@ from sprmamba_runtime.errors import BackendUnavailableError, SprmError
 _log = logging.getLogger(__name__)
 
 
-def _host_encoder(bundle: Bundle) -> Encoder:
-    if bundle.precision == "bf16":
-        return Bfloat16Encoder(bundle.cpu_backbone)
+def _onnx_encoder(bundle: Bundle) -> Encoder:
     return OnnxEncoder(bundle.cpu_backbone, may_saturate=bundle.format_version == 1)
 
 
+def _fastest_encoder(bundle: Bundle) -> Encoder:
+    """Only a bundle with choices is self-tested on a CPU, so only such a one gets OpenVINO."""
+    is_chosen_int8 = bundle.precision == "int8" and bool(bundle.choices)
+    if bundle.precision == "bf16" or (is_chosen_int8 and suits_int8()):
+        return OpenVinoEncoder(bundle.cpu_backbone, bundle.precision)
+    return _onnx_encoder(bundle)
+
+
 def _on_host(
-    causal: Callable[[Bundle], CausalModel], sequence: Callable[[Bundle], SequenceModel]
+    new_encoder: Callable[[Bundle], Encoder],
+    causal: Callable[[Bundle], CausalModel],
+    sequence: Callable[[Bundle], SequenceModel],
 ) -> Loader:
     def load(bundle: Bundle, backbone: bool) -> Pipeline:
-        encoder = _host_encoder(bundle) if backbone else None
+        encoder = new_encoder(bundle) if backbone else None
         if bundle.causal:
             return Pipeline(bundle, encoder, causal(bundle))
         return Pipeline(bundle, encoder, sequence=sequence(bundle))
@@ -53,9 +61,13 @@ BACKENDS: dict[str, tuple[Iterable[Callable[[], object]], Loader]] = {
     ),
     "cpu": (
         (usable_instruction_sets, import_onnxruntime),
-        _on_host(lambda bundle: HostStep(bundle.sizes, bundle.packed_weights()), with_scan_kernel),
+        _on_host(
+            _fastest_encoder,
+            lambda bundle: HostStep(bundle.sizes, bundle.packed_weights()),
+            with_scan_kernel,
+        ),
     ),
-    "onnx": ((import_onnxruntime,), _on_host(OnnxStep, with_function_bodies)),
+    "onnx": ((import_onnxruntime,), _on_host(_onnx_encoder, OnnxStep, with_function_bodies)),
 }
 
 
@@ -122,7 +134,8 @@ def _load_tested(bundle: Bundle, name: str, backbone: bool) -> Pipeline:
         if not check.passed:
             raise BackendUnavailableError(f"the {name} back end fails its self-test: {check}")
     if is_chosen:
-        _log.info("The backbone runs in %s, the fastest precision that passes.", bundle.precision)
+        where = " on OpenVINO" if isinstance(pipeline.encoder, OpenVinoEncoder) else ""
+        _log.info("The backbone runs in %s%s, the fastest that passes.", bundle.precision, where)
     return pipeline
 
 

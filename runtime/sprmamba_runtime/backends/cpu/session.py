@@ -1,12 +1,10 @@
 """ONNX Runtime sessions on the CPU."""
 
 import ctypes
-import os
 import platform
 import subprocess
 import sys
 import tempfile
-import weakref
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,22 +14,12 @@ import numpy as np
 from sprmamba_plugins.cache import CacheEntry
 from sprmamba_runtime._util.arrays import Floats
 from sprmamba_runtime._util.cores import usable_cores
+from sprmamba_runtime._util.forking import never_free_in_a_child
 from sprmamba_runtime.backends.graph_bytes import integer_product
 from sprmamba_runtime.backends.pipeline import Frames
 from sprmamba_runtime.errors import BackendUnavailableError
 
 _OFFLINE_CORES = Path("/sys/devices/system/cpu/offline")
-
-_sessions: "weakref.WeakSet[Any]" = weakref.WeakSet()
-
-
-def _never_free_sessions() -> None:
-    """Freeing one waits for its threads, which a forked child does not have."""
-    for session in _sessions:
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
-
-
-os.register_at_fork(after_in_child=_never_free_sessions)
 
 
 @cache
@@ -89,7 +77,7 @@ def open_session(
     if may_saturate and _int8_saturates():  # the exact kernels are slower
         options.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-    _sessions.add(session)
+    never_free_in_a_child(session)
     if platform.libc_ver()[0] == "glibc":  # loading leaves 150 MB of freed weights resident
         ctypes.CDLL(None).malloc_trim(0)
     return session

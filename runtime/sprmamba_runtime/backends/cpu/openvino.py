@@ -1,7 +1,9 @@
-"""The backbone in BF16 on OpenVINO, since ONNX Runtime has no such kernels for x86."""
+"""The backbone on OpenVINO. On x86 its INT8 is quicker than ONNX Runtime's, and it has BF16."""
 
+import platform
 import sys
 import threading
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,7 @@ import numpy as np
 
 from sprmamba_runtime._util.arrays import Floats
 from sprmamba_runtime._util.cores import usable_cores
+from sprmamba_runtime._util.forking import never_free_in_a_child
 from sprmamba_runtime.backends.pipeline import Frames
 from sprmamba_runtime.errors import BackendUnavailableError
 
@@ -21,27 +24,33 @@ def import_openvino() -> Any:
         import openvino
     except ImportError as error:
         raise BackendUnavailableError(
-            "OpenVINO is not installed; install the package with its `bf16` extra"
+            "OpenVINO is not installed; install the package with its `openvino` extra"
         ) from error
     return openvino
 
 
-class Bfloat16Encoder:
-    def __init__(self, graph: Path | bytes) -> None:
-        """`graph` is the FP32 one."""
+def suits_int8() -> bool:
+    return platform.machine() == "x86_64" and find_spec("openvino") is not None
+
+
+class OpenVinoEncoder:
+    def __init__(self, graph: Path | bytes, precision: str) -> None:
+        """For "bf16", `graph` is the FP32 one."""
         core = import_openvino().Core()
-        if "BF16" not in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+        has_bf16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        if precision == "bf16" and not has_bf16:
             raise BackendUnavailableError("this processor has neither AVX-512 BF16 nor AMX")
         model = core.read_model(graph)
         _, *picture = model.input().get_partial_shape()
         model.reshape([1, *picture])  # fixed shapes get faster kernels
         settings = {
-            "INFERENCE_PRECISION_HINT": "bf16",
+            "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
             "INFERENCE_NUM_THREADS": usable_cores(),
             "ENABLE_CPU_PINNING": False,  # the decoder shares the cores
         }
         self._request = core.compile_model(model, "CPU", settings).create_infer_request()
         self._lock = threading.Lock()
+        never_free_in_a_child(self)
 
     def encode(self, frames: Frames) -> Floats:
         with self._lock:
