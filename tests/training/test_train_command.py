@@ -20,6 +20,7 @@ from sprmamba.training.survey import survey
 from sprmamba_runtime import Recognizer, SprmError
 from sprmamba_runtime.labels.settings import LabelSettings
 from sprmamba_runtime.video.recipe import Recipe
+from tests.blanks import blank, pictures, write_frames
 from tests.clips import steady, write_clip
 
 TINY = ["--stages", 2, "--blocks", 1, "--first-width", 16, "--width", 16, "--window", 8]
@@ -169,3 +170,12 @@ def test_every_fault_of_lengths_and_features_is_listed_at_once(data):
         checked(data)
     for fault in ("--label-fps 25", "transpose it", "NaN", "copies of one case"):
         assert fault in str(error.value)
+
+
+def test_cached_frames_are_private_in_an_open_folder_and_leave_out_blanks(tmp_path):
+    black = [blank("black")]
+    video = write_frames(tmp_path / "a.mp4", black * 2 + pictures(0, 3) + black * 7)
+    (tmp_path / "cache").mkdir(0o777)
+    frames = Cache(tmp_path / "cache").frames(video, Recipe(), None)
+    assert frames.path.stat().st_mode & 0o777 == 0o600
+    assert (frames.seconds.tolist(), frames.length) == (list(range(2, 10)), 12)
