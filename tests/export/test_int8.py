@@ -6,7 +6,7 @@ import sys
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
-from unittest.mock import patch
+from unittest.mock import MagicMock, patch
 
 import cv2
 import numpy as np
@@ -33,6 +33,7 @@ from sprmamba_runtime import Recognizer, SprmError
 from sprmamba_runtime.backends.cpu.openvino import OpenVinoEncoder
 from sprmamba_runtime.backends.cpu.session import OnnxEncoder
 from sprmamba_runtime.backends.self_test import NEAR_TIE, SelfTest, agreement, mean_cosine
+from sprmamba_runtime.backends.trt import builder
 from sprmamba_runtime.bundle import BACKBONE_GRAPH, CPU_BACKBONE_GRAPH, SELF_TEST, Bundle
 from sprmamba_runtime.labels.settings import LabelSettings
 from sprmamba_runtime.results.provenance import read_note
@@ -234,6 +235,24 @@ def test_auto_runs_in_the_fastest_precision_and_says_which(auto_bundle, command,
     graphs = [variant.gpu_backbone.name for variant in bundle.variants("tensorrt-scan")]
     assert graphs == ["backbone_int8.onnx", "backbone_fp16.onnx", "backbone.onnx"]
     assert [variant.precision for variant in bundle.variants("cuda")] == ["fp16", "fp32"]
+
+
+def test_the_process_that_builds_an_engine_takes_the_chosen_precision(auto_bundle, monkeypatch):
+    def run_here(command, **options):
+        builder._main(*command[3:])
+        return subprocess.CompletedProcess(command, 0)
+
+    def name_the_graph(trt, bundle, *rest):
+        return bundle.gpu_backbone.name.encode(), b""
+
+    monkeypatch.setattr(subprocess, "run", run_here)
+    monkeypatch.setattr(builder, "build_engine", name_the_graph)
+    for needs_a_gpu in ("gpu", "_machine", "import_tensorrt"):
+        monkeypatch.setattr(builder, needs_a_gpu, MagicMock())
+    monkeypatch.setattr(builder, "CacheEntry", lambda *key: MagicMock(read=lambda: None))
+    variants = Bundle.open(auto_bundle).variants("tensorrt")
+    built = [builder._build(variant, "backbone") for variant in variants]
+    assert built == [b"backbone_int8.onnx", b"backbone_fp16.onnx", b"backbone.onnx"]
 
 
 def test_a_precision_that_fails_its_self_test_is_not_used(auto_bundle, monkeypatch):

@@ -8,7 +8,7 @@ import logging
 import subprocess
 import sys
 import tempfile
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -192,7 +192,7 @@ def _build(bundle: Bundle, kind: Kind) -> bytes:
     timings = CacheEntry("timings", _machine())
     with tempfile.TemporaryDirectory() as exchange:
         Path(exchange, "timings").write_bytes(timings.read() or b"")
-        arguments = [str(bundle.folder.resolve()), json.dumps(kind), exchange]
+        arguments = [str(bundle.folder.resolve()), bundle.precision, json.dumps(kind), exchange]
         done = subprocess.run(
             [sys.executable, "-m", __name__, *arguments],
             cwd=exchange,  # so that no file of the user's is imported
@@ -217,10 +217,10 @@ def kind_from_json(text: str) -> Kind:
     return Layout(*kind) if isinstance(kind, list) else kind
 
 
-def _main(folder: str, kind_json: str, exchange: str) -> None:
+def _main(folder: str, precision: str, kind_json: str, exchange: str) -> None:
     kind = kind_from_json(kind_json)
     timings = Path(exchange, "timings")
-    bundle = Bundle.open(folder)
+    bundle = replace(Bundle.open(folder), precision=precision)
     with gpu().current():
         engine, updated = build_engine(import_tensorrt(), bundle, kind, BATCH, timings.read_bytes())
     timings.write_bytes(updated)
