@@ -17,6 +17,7 @@ from benchmarks.footage import ENCODINGS, PART_S, ffmpeg, make_part, repeated
 from benchmarks.harness import median_ms, run_command, save, seconds
 from sprmamba_runtime import Recognizer, Tracker, TruncatedVideoError, sample_frames
 from tests.dicom import wrap_stream
+from tests.gpu.frames import in_format
 
 H264 = ENCODINGS["h264_keyframe_30"]
 LENGTHS_S = (60, 600)
@@ -75,18 +76,10 @@ def archive(bundle, clip, count, folder):
 def pushes(bundle, rgb):
     """A 1080p frame in each pixel format, and through a tracker, which also looks for blanks."""
     recognizer = Recognizer.open(bundle)
-    planar = cv2.cvtColor(rgb, cv2.COLOR_RGB2YUV_I420)
-    chroma = planar[len(rgb) :].reshape(2, -1).T.reshape(-1, rgb.shape[1])
-    frames = {
-        "rgb": rgb,
-        "bgr": cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR),
-        "bgra": cv2.cvtColor(rgb, cv2.COLOR_RGB2BGRA),
-        "nv12": np.vstack([planar[: len(rgb)], chroma]),
-    }
     results = {}
-    for name, frame in frames.items():
+    for name in ("rgb", "bgr", "bgra", "nv12"):
         push = partial(recognizer.stream().push, pixel_format=name)
-        results[name] = median_ms(push, [frame] * 60)
+        results[name] = median_ms(push, [in_format(rgb, name)] * 60)
     clock = [0.0]
     with Tracker(recognizer, clock=lambda: clock[0]) as tracker:
 

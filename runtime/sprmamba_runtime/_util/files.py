@@ -17,7 +17,7 @@ from sprmamba_runtime.errors import SprmError
 
 VIDEO_SUFFIX = re.compile(
     r"\.(?:mp4|m4v|mov|qt|mkv|webm|avi|mpe?g|m[12]v|m?ts|m2ts?|vob|mod|tod|wmv|asf|mxf|flv|f4v|ogv"
-    r"|dcm|dicom|3gp|dv|h?26[45]|hevc|mjpe?g|ivf|nut|y4m|dcm|dicom)",
+    r"|3gp|dv|h?26[45]|hevc|mjpe?g|ivf|nut|y4m|dcm|dicom)",
     re.IGNORECASE,
 )
 RECORDS = ".sprm"  # the folder that marks an archive's results

@@ -31,9 +31,8 @@ from sprmamba_runtime.results.output import SUFFIXES
 from sprmamba_runtime.results.provenance import note_path
 from sprmamba_runtime.results.segments import Segment, Summary
 
-FORMAT_VERSION = (
-    2  # 2 added blank, unfamiliar and lost stretches, the video stream, and each file's inputs
-)
+# 2 added blank, unfamiliar and lost stretches, the video stream, and each file's inputs.
+FORMAT_VERSION = 2
 
 
 @dataclass

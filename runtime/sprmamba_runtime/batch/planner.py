@@ -212,9 +212,10 @@ class Batch:
         check_not_an_input(targets, [*read, files.font, self._settings.labels.labels])
         taken = set()
         for target in targets:
-            if os.path.realpath(target) in taken:
+            real = os.path.realpath(target)
+            if real in taken:
                 raise SprmError(f"{target} is another case's file; choose another -o")
-            taken.add(os.path.realpath(target))
+            taken.add(real)
 
     def run(self, progress: Callable[[int, int], object]) -> Iterator[tuple[Job, Outcome]]:
         """Each case as it ends, with its files in place. `progress` counts in percent."""

@@ -67,10 +67,11 @@ def score(
 
     if ribbons and (ribbons.suffix.lower() != ".svg" or ribbons == json_file):
         raise SprmError(f"--ribbons writes SVG, so {ribbons} must be a file of its own, in .svg")
-    read = [*label_inputs(predictions), *label_inputs(truth), split, options.labels]
-    if videos:
-        read += [path for path in videos.glob("*") if is_video(path)]
-    check_not_an_input([json_file, ribbons], read)
+    if json_file or ribbons:
+        read = [*label_inputs(predictions), *label_inputs(truth), split, options.labels]
+        if videos:
+            read += [path for path in videos.glob("*") if is_video(path)]
+        check_not_an_input([json_file, ribbons], read)
     for path in filter(None, (json_file, ribbons)):
         check_writable(path, overwrite)
     own = PredictionSettings(
